@@ -1,0 +1,60 @@
+"""Learn, solve and check distributionally robust Markov games."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, because importing Numba takes longer than `drmg --help` may.
+_HOMES = {
+    "Ball": "uncertainty.ball",
+    "Certificate": "planning.certificate",
+    "ChiSquare": "uncertainty.chi_square",
+    "Contamination": "uncertainty.contamination",
+    "DrmgError": "model.errors",
+    "KL": "uncertainty.kl",
+    "MarkovGame": "model.game",
+    "Policy": "model.policy",
+    "TV": "uncertainty.tv",
+    "evaluate": "planning.evaluation",
+    "solve": "planning.solution",
+    "solve_stage": "planning.solution",
+}
+__all__ = [
+    "KL",
+    "TV",
+    "Ball",
+    "Certificate",
+    "ChiSquare",
+    "Contamination",
+    "DrmgError",
+    "MarkovGame",
+    "Policy",
+    "evaluate",
+    "solve",
+    "solve_stage",
+]
+
+if TYPE_CHECKING:
+    from drmg.model.errors import DrmgError
+    from drmg.model.game import MarkovGame
+    from drmg.model.policy import Policy
+    from drmg.planning.certificate import Certificate
+    from drmg.planning.evaluation import evaluate
+    from drmg.planning.solution import solve, solve_stage
+    from drmg.uncertainty.ball import Ball
+    from drmg.uncertainty.chi_square import ChiSquare
+    from drmg.uncertainty.contamination import Contamination
+    from drmg.uncertainty.kl import KL
+    from drmg.uncertainty.tv import TV
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'drmg' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"drmg.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

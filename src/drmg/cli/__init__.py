@@ -1,0 +1,1 @@
+"""The drmg command: parsing and printing only."""

@@ -1,0 +1,1 @@
+"""Sweeps, reproductions and reports."""

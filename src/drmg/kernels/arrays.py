@@ -1,0 +1,35 @@
+"""The array types that kernels take. Any other type, or a strided view, would compile another copy."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Indices = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+
+
+def floats(values: ArrayLike) -> Floats:
+    return np.require(values, np.float64, "CWE")
+
+
+def ints(values: ArrayLike) -> Ints:
+    return np.require(values, np.int64, "CWE")
+
+
+def indices(values: ArrayLike) -> Indices:
+    return np.require(values, np.int32, "CWE")
+
+
+def starts_of(sizes: ArrayLike) -> Ints:
+    """Where each of some consecutive runs starts, and last of all where they end."""
+    sizes = np.ravel(sizes)
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def runs(first: ArrayLike, sizes: ArrayLike) -> Ints:
+    """The ranges `first[k] : first[k] + sizes[k]`, one after another."""
+    starts = starts_of(sizes)
+    return ints(np.repeat(np.ravel(first) - starts[:-1], np.diff(starts)) + np.arange(starts[-1]))

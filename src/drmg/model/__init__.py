@@ -1,0 +1,1 @@
+"""Games, policies, the environment protocol and errors."""

@@ -1,0 +1,20 @@
+"""Size limits. Past them, input is refused before anything that large is allocated."""
+
+from drmg.model.errors import TooLargeError
+
+MOST_STEPS = 100_000
+MOST_AGENTS = 30
+MOST_TRANSITIONS = 500_000_000
+# Joint actions in one state, times agents.
+MOST_STAGE_PAYOFFS = 50_000_000
+# Steps × states × agents: the values that one backward pass holds.
+MOST_VALUES = 500_000_000
+# Entries of any one dense array: `policy.joint`, or a stage game's simplex tableau.
+MOST_DENSE_ENTRIES = 500_000_000
+# Sums of rewards, and their squares, must stay finite.
+LARGEST_REWARD = 1e100
+
+
+def refuse_past(limit: int, size: float, what: str) -> None:
+    if size > limit:
+        raise TooLargeError(f"too large: {what} come to {size:,.0f}, and the limit is {limit:,}")

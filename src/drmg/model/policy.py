@@ -1,0 +1,201 @@
+"""A joint Markov policy, stored by its support."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs, starts_of
+from drmg.model import limits
+from drmg.model.dense import numeric_array
+from drmg.model.errors import DrmgError, UnknownStateError, whole_number
+from drmg.model.game import SUM_TOLERANCE
+from drmg.model.layout import Label, Layout
+
+
+class Support(NamedTuple):
+    """At (step, state), the entries `first : first + size` are played. Kernels read and write this."""
+
+    first: Ints  # (horizon, states)
+    size: Indices  # (horizon, states)
+    choice: Indices  # (entries,): a row's number within its state
+    probability: Floats  # (entries,)
+
+
+class Entries(NamedTuple):
+    """A policy as flat arrays, with one entry for each joint action that it may play."""
+
+    step: Ints
+    state: Ints
+    choice: Ints
+    probability: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A distribution over legal joint actions at each step and state."""
+
+    layout: Layout
+    support: Support
+    # Learned from play, so other states may exist. `evaluate` plays uniformly there; a certificate covers any play.
+    partial: bool = False
+
+    @classmethod
+    def from_entries(cls, layout: Layout, entries: Entries, *, partial: bool = False) -> Policy:
+        """Check and store entries that name legal choices. Repeated entries add up."""
+        step, state, choice, probability = entries
+        cell = ints(step * len(layout.states) + state)
+
+        def place(number: int) -> str:
+            at, position = divmod(int(number), len(layout.states))
+            return f"state {layout.states[position]!r} at step {at}"
+
+        for entry in np.flatnonzero(~(probability >= 0))[:1]:
+            raise DrmgError(f"the policy has the probability {probability[entry]} in {place(cell[entry])}")
+        sums = np.bincount(cell, probability, layout.choices.size)
+        for number in np.flatnonzero((np.abs(sums - 1) > SUM_TOLERANCE) & (layout.choices.ravel() > 0))[:1]:
+            raise DrmgError(f"the policy's probabilities in {place(number)} sum to {sums[number]:.9g}, not 1")
+        sums[np.abs(sums - 1) <= 1e-13] = 1.0
+        widest, used = int(np.diff(layout.row_start).max()), probability > 0
+        keys, merged = np.unique((cell * widest + choice)[used], return_inverse=True)
+        cell, choice = np.divmod(keys, widest)
+        size = np.bincount(cell, minlength=len(sums)).reshape(layout.choices.shape)
+        first = starts_of(size)[:-1].reshape(size.shape)
+        weights = floats(np.bincount(merged, probability[used]) / sums[cell])
+        return cls(layout, Support(first, indices(size), indices(choice), weights), partial)
+
+    @classmethod
+    def from_joint(cls, layout: Layout, joint: ArrayLike) -> Policy:
+        """A policy from an (H, S, A1..Am) array, or (S, A1..Am) for the same play at every step."""
+        array, shape = numeric_array("the policy", joint), _joint_shape(layout)
+        if array.shape not in (shape, shape[1:]):
+            raise DrmgError(f"the policy has shape {array.shape}, but this game needs {shape}")
+        array = np.broadcast_to(array, shape)
+        found = np.argwhere(array)
+        found = found[layout.choices[found[:, 0], found[:, 1]] > 0]
+        step, state = found[:, 0], found[:, 1]
+        choice = _legal_choices(layout, step, state, found[:, 2:])
+        return cls.from_entries(layout, Entries(step, state, choice, floats(array[tuple(found.T)])))
+
+    @classmethod
+    def uniform(cls, layout: Layout) -> Policy:
+        return cls.from_entries(layout, _uniform_entries(layout, *np.nonzero(layout.choices)))
+
+    @property
+    def horizon(self) -> int:
+        return self.layout.horizon
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return self.layout.agents
+
+    def entries(self) -> Entries:
+        first, size, choice, probability = self.support
+        step, state = np.divmod(np.repeat(np.arange(size.size), size.ravel()), size.shape[1])
+        listed = runs(first, size)
+        return Entries(step, state, ints(choice[listed]), probability[listed])
+
+    @cached_property
+    def joint(self) -> Floats:
+        """(H, S, A1..Am): the probability of each joint action. It is all zero in terminal states."""
+        layout, shape = self.layout, _joint_shape(self.layout)
+        limits.refuse_past(limits.MOST_DENSE_ENTRIES, np.prod(shape, dtype=float), "the entries of policy.joint")
+        step, state, choice, probability = self.entries()
+        joint = np.zeros(shape)
+        joint[(step, state, *layout.action_positions(layout.nodes(step, state), choice).T)] = probability
+        return joint
+
+    def distribution(self, step: int, state: Label) -> dict[tuple[Label, ...], float]:
+        """The probability of each joint action that the policy may play."""
+        node, choices, weights = self._lottery(step, state)
+        return {self.layout.joint_action(node, c): p for c, p in zip(choices, weights, strict=True)}
+
+    def act(self, step: int, state: Label, rng: np.random.Generator | int | None = None) -> tuple[Label, ...]:
+        """Draw a joint action: one label an agent. `rng` is a generator or a seed."""
+        node, choices, weights = self._lottery(step, state)
+        if len(choices) == 1 and not self.layout.stages.hop and self.layout.headcount.max() == 1:
+            return self.layout.joint_action(node, choices[0])
+        rng = np.random.default_rng(rng)
+        left = rng.random()
+        for choice, weight in zip(choices, weights, strict=True):  # noqa: B007
+            left -= weight
+            if left < 0:
+                break
+        return self.layout.joint_action(node, choice, rng)
+
+    def act_as(self, agent: int | str, step: int, state: Label, *, seed: int, episode: int) -> Label:
+        """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated."""
+        key = [whole_number(*pair) for pair in (("seed", seed), ("episode", episode), ("step", step))]
+        return self.act(step, state, np.random.default_rng(key))[self.layout.agent_position(agent)]
+
+    def on(self, layout: Layout) -> Policy:
+        """This policy in another layout's numbering, matched by the labels of states and actions."""
+        own = self.layout
+        if own.matches(layout):
+            return self if own is layout else Policy(layout, self.support, self.partial)
+        if own.horizon != layout.horizon or len(own.agents) != len(layout.agents):
+            sizes = [f"{len(each.agents)} agents and horizon {each.horizon}" for each in (own, layout)]
+            raise DrmgError(f"the policy is for {sizes[0]}, but the game has {sizes[1]}")
+        if own.headcount.max() > 1 or layout.headcount.max() > 1:
+            raise DrmgError("a policy over counts of actions fits only a game with the same states and types")
+        step, state, choice, probability = self.entries()
+        positions = own.action_positions(own.nodes(step, state), choice)
+        named = set(own.agents) == set(layout.agents)
+        columns = []
+        for agent, name in enumerate(layout.agents):
+            source = own.agents.index(name) if named else agent
+            lookup = {label: position for position, label in enumerate(layout.actions[agent])}
+            columns.append(ints([lookup.get(label, -1) for label in own.actions[source]])[positions[:, source]])
+        state = ints([layout.state_positions.get(label, -1) for label in own.states])[state]
+        kept = (state >= 0) & (layout.choices[step, state] > 0)
+        if not kept.any():
+            raise DrmgError(f"the policy and the game share no state: {own.states[0]!r} is one of the policy's")
+        step, state, probability = step[kept], state[kept], probability[kept]
+        choice = _legal_choices(layout, step, state, np.stack(columns, axis=1)[kept])
+        missing = layout.choices > 0
+        missing[step, state] = False
+        for at, position in np.argwhere(missing)[: 0 if self.partial else 1]:
+            raise DrmgError(f"the policy does not say what to do in state {layout.states[position]!r} at step {at}")
+        parts = zip((step, state, choice, probability), _uniform_entries(layout, *np.nonzero(missing)), strict=True)
+        return Policy.from_entries(layout, Entries(*map(np.concatenate, parts)), partial=self.partial)
+
+    def _lottery(self, step: int, state: Label) -> tuple[int, list[int], list[float]]:
+        if whole_number("step", step) >= self.horizon:
+            raise DrmgError(f"step {step} is past the policy's last, {self.horizon - 1}: steps count from 0")
+        position, step = self.layout.state_position(state), int(step)
+        first, size = self.support.first[step, position], self.support.size[step, position]
+        if size == 0:
+            why = "is terminal" if self.layout.terminal[position] else f"does not occur at step {step}"
+            raise UnknownStateError(f"state {state!r} {why}, so there is no action to take")
+        span = slice(first, first + size)
+        node = self.layout.nodes(step, position)
+        return node, self.support.choice[span].tolist(), self.support.probability[span].tolist()
+
+    def __repr__(self) -> str:
+        return f"<Policy for {', '.join(self.agents)}: {len(self.layout.states):,} states, horizon {self.horizon}>"
+
+
+def _joint_shape(layout: Layout) -> tuple[int, ...]:
+    if layout.headcount.max() > 1:
+        raise DrmgError("a game over counts of actions has no joint array; write it out by joint action first")
+    return (layout.horizon, len(layout.states), *map(len, layout.actions))
+
+
+def _legal_choices(layout: Layout, step: Ints, state: Ints, positions: Ints) -> Ints:
+    choice = layout.choices_of(layout.nodes(step, state), positions)
+    for entry in np.flatnonzero(choice < 0)[:1]:
+        legal = layout.legal_actions(layout.nodes(step[entry], state[entry]))
+        place = f"state {layout.states[state[entry]]!r} at step {step[entry]}"
+        raise DrmgError(f"the policy plays an action that is not legal in {place}, where the agents have {legal}")
+    return choice
+
+
+def _uniform_entries(layout: Layout, step: Ints, state: Ints) -> Entries:
+    sizes = layout.choices[step, state]
+    limits.refuse_past(limits.MOST_DENSE_ENTRIES, sizes.sum(), "the entries of a uniform policy")
+    choice = runs(np.zeros_like(sizes), sizes)
+    return Entries(np.repeat(step, sizes), np.repeat(state, sizes), choice, np.repeat(1 / sizes, sizes))

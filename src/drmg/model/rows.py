@@ -1,0 +1,66 @@
+"""Sparse rows of outcomes, as kernels read them."""
+
+from typing import NamedTuple
+
+from drmg.kernels.arrays import Floats, Indices, Ints
+from drmg.kernels.compiling import inline, kernel
+
+
+class Rows(NamedTuple):
+    """Row r holds the outcomes `start[r] : stop[r]`. A game's weights are probabilities, a learner's counts."""
+
+    start: Ints  # (rows,)
+    stop: Ints  # (rows,)
+    next_state: Indices  # (outcomes,)
+    weight: Floats  # (outcomes,)
+    reward: Floats  # (outcomes, seats)
+
+
+@inline
+def pick(probability: Floats, start: int, stop: int, uniform: float) -> int:
+    """The position in `start : stop` that a uniform number selects."""
+    # Counting, rather than leaving the loop, spares a mispredicted branch on every draw.
+    position = start
+    for passed in range(start, stop - 1):
+        uniform -= probability[passed]
+        position += int(uniform >= 0.0)
+    return position
+
+
+@inline
+def same_rewards(first: Floats, position: int, second: Floats, other: int) -> bool:
+    same = True
+    for seat in range(first.shape[1]):
+        same &= first[position, seat] == second[other, seat]
+    return same
+
+
+@kernel
+def merge_outcomes(
+    starts: Ints, next_state: Indices, probability: Floats, reward: Floats, latest: Ints, earlier: Ints
+) -> int:
+    """Drop impossible outcomes and merge equal ones, in place. Returns how many are left.
+
+    `latest` (states,) starts at -1, and `earlier` is as long as the longest row. Together they chain a row's
+    outcomes that share a next state.
+    """
+    kept, begin = 0, 0
+    for row in range(len(starts) - 1):
+        row_first = kept
+        for outcome in range(begin, starts[row + 1]):
+            if probability[outcome] == 0.0:
+                continue
+            state = next_state[outcome]
+            twin = latest[state]
+            while twin >= row_first and not same_rewards(reward, twin, reward, outcome):
+                twin = earlier[twin - row_first]
+            if twin >= row_first:
+                probability[twin] += probability[outcome]
+                continue
+            next_state[kept], probability[kept] = state, probability[outcome]
+            for seat in range(reward.shape[1]):
+                reward[kept, seat] = reward[outcome, seat]
+            earlier[kept - row_first], latest[state] = latest[state], kept
+            kept += 1
+        begin, starts[row + 1] = starts[row + 1], kept
+    return kept

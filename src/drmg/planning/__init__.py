@@ -1,0 +1,1 @@
+"""The backward pass, and the recipes over it: solve, evaluate, certify."""

@@ -1,0 +1,1 @@
+"""Balls of dynamics around a row, one file a ball."""
