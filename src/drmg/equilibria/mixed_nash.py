@@ -1,0 +1,45 @@
+"""A Nash equilibrium for any number of agents, by a chain of methods whose answers are all checked."""
+
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from drmg.equilibria.barrier_path import follow_path
+from drmg.equilibria.indifference import new_search, settle
+from drmg.equilibria.lemke_howson import MOST_REGRET
+from drmg.kernels.arrays import Floats
+from drmg.model.errors import SolverError
+
+_ATTEMPTS = 60
+
+
+def mixed_nash(payoffs: Floats) -> list[Floats]:
+    """One mixture an agent, with regret at most 1e-10. `payoffs` is (agents, A1, ..., Am), in [0, 1], m ≥ 2.
+
+    Each attempt follows a barrier path from new weights and, if it loses the path, tries Newton's method from
+    random supports. The same payoffs always give the same answer.
+    """
+    search, shape = new_search(payoffs), payoffs.shape[1:]
+    vectors = np.empty((3, len(search.system)))
+    mixtures = [search.mixture[start:end] for start, end in pairwise(search.first.tolist())]
+    for attempt in range(_ATTEMPTS):
+        if follow_path(search, _weights(shape, attempt), vectors, 1.0 + attempt % 4, 500 * (1 + attempt)):
+            return mixtures
+        random = np.random.default_rng(attempt)
+        for _ in range(10):
+            search.mixture[:] = random.random(len(search.mixture)) ** 6
+            if settle(search, 20):
+                return mixtures
+    raise SolverError(
+        f"found no Nash equilibrium with regret at most {MOST_REGRET:g} in a stage game of "
+        f"{' × '.join(map(str, shape))} actions; a CCE or CE is easier to find"
+    )
+
+
+@lru_cache(maxsize=256)
+def _weights(shape: tuple[int, ...], attempt: int) -> Floats:
+    """Uneven weights, more so at later attempts: a symmetric game's path would fork under even ones."""
+    random = np.random.default_rng(attempt)
+    draws = [np.exp(random.uniform(0, min(1 + attempt, 6), actions)) for actions in shape]
+    return np.concatenate([draw / draw.sum() for draw in draws])
