@@ -8,7 +8,6 @@ __version__ = "0.1.0"
 # Names load on first use, because importing Numba takes longer than `drmg --help` may.
 _HOMES = {
     "Ball": "uncertainty.ball",
-    "Certificate": "planning.certificate",
     "ChiSquare": "uncertainty.chi_square",
     "Contamination": "uncertainty.contamination",
     "DrmgError": "model.errors",
@@ -18,13 +17,12 @@ _HOMES = {
     "TV": "uncertainty.tv",
     "evaluate": "planning.evaluation",
     "solve": "planning.solution",
-    "solve_stage": "planning.solution",
+    "solve_stage": "equilibria.one_stage",
 }
 __all__ = [
     "KL",
     "TV",
     "Ball",
-    "Certificate",
     "ChiSquare",
     "Contamination",
     "DrmgError",
@@ -36,12 +34,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from drmg.equilibria.one_stage import solve_stage
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame
     from drmg.model.policy import Policy
-    from drmg.planning.certificate import Certificate
     from drmg.planning.evaluation import evaluate
-    from drmg.planning.solution import solve, solve_stage
+    from drmg.planning.solution import solve
     from drmg.uncertainty.ball import Ball
     from drmg.uncertainty.chi_square import ChiSquare
     from drmg.uncertainty.contamination import Contamination

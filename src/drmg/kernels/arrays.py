@@ -10,15 +10,15 @@ Flags = NDArray[np.bool_]
 
 
 def floats(values: ArrayLike) -> Floats:
-    return np.require(values, np.float64, "CWE")
+    return np.require(values, np.float64, ("C", "W", "E"))
 
 
 def ints(values: ArrayLike) -> Ints:
-    return np.require(values, np.int64, "CWE")
+    return np.require(values, np.int64, ("C", "W", "E"))
 
 
 def indices(values: ArrayLike) -> Indices:
-    return np.require(values, np.int32, "CWE")
+    return np.require(values, np.int32, ("C", "W", "E"))
 
 
 def starts_of(sizes: ArrayLike) -> Ints:

@@ -44,6 +44,14 @@ def inline(function: Function) -> Function:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
+def entry_for(compiled: Function, *example: object) -> Function:
+    """A kernel's machine code for arguments of exactly the example's types, which it then no longer checks.
+
+    Working out the types of records takes several microseconds a call: too long for one step of one episode.
+    """
+    return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))
+
+
 def _compile(function: Function, **options: bool) -> Function:
     # Numba reads its cache folder when a function is decorated, so other libraries' kernels are unaffected.
     outside = numba.config.CACHE_DIR

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import Floats, runs, starts_of
+from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, Layout
+from drmg.model.limits import LARGEST_REWARD
 
 Legal = Sequence[Sequence[Label]]
 
@@ -31,6 +33,40 @@ class Briefing:
         fixed = np.array_equal(np.repeat(first, np.diff(game.outcome_start), axis=0), game.reward)
         span = np.array([game.reward.min(axis=0), game.reward.max(axis=0)])
         return cls(game.layout, game.discount, span, game.initial, first if fixed else None)
+
+    def by_step(self) -> Briefing:
+        """The same briefing with separate rows for each step."""
+        layout, rewards = self.layout, self.rewards
+        if rewards is not None and layout.layers == 1:
+            spans = (np.repeat(part, layout.horizon) for part in (layout.row_start[:-1], np.diff(layout.row_start)))
+            rewards = rewards[runs(*spans)]
+        return replace(self, layout=layout.by_step(), rewards=rewards)
+
+    def player_range(self, *, with_zero: bool) -> Floats:
+        """(2, players): each player's lowest and highest reward, with the 0 that follows an ending if asked."""
+        firsts = starts_of(np.bincount(self.layout.owner))[:-1]
+        low, high = (
+            np.minimum.reduceat(self.reward_range[0], firsts),
+            np.maximum.reduceat(self.reward_range[1], firsts),
+        )
+        return np.array([np.minimum(low, 0), np.maximum(high, 0)] if with_zero else [low, high])
+
+    @property
+    def return_range(self) -> float:
+        """The widest spread that any agent's total reward could have."""
+        lasting = np.sum(self.discount ** np.arange(self.layout.horizon))
+        return float(lasting * np.ptp(self.player_range(with_zero=bool(self.layout.terminal.any())), axis=0).max())
+
+
+def checked_reward_range(reward_range: object, agents: int) -> Floats:
+    """(2, agents) from one (lowest, highest) pair, or one pair an agent."""
+    try:
+        pairs = np.broadcast_to(np.asarray(reward_range, dtype=np.float64), (agents, 2))
+    except (TypeError, ValueError):
+        pairs = np.full((1, 2), np.nan)
+    if np.isscalar(reward_range) or not (np.abs(pairs) <= LARGEST_REWARD).all() or (pairs[:, 0] > pairs[:, 1]).any():
+        raise DrmgError(f"reward_range must be (lowest, highest), two finite numbers, not {reward_range!r}")
+    return np.array(pairs.T, order="C")
 
 
 class Observation(NamedTuple):

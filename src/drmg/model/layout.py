@@ -39,7 +39,7 @@ class Layout:
         check_size(self.horizon, len(self.states), len(self.agents))
         if len(set(self.agents)) < len(self.agents):
             raise DrmgError(f"two agents have the same name: {', '.join(self.agents)}")
-        playing = self.options.any(axis=1)
+        playing = self.options.max(axis=1) > 0
         if not playing.any():
             raise DrmgError("every state is terminal, so there is nothing to decide")
         for node, agent in np.argwhere(playing[:, None] & (self.options == 0))[:1]:

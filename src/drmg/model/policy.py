@@ -9,21 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs, starts_of
+from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model import limits
 from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, whole_number
 from drmg.model.game import SUM_TOLERANCE
 from drmg.model.layout import Label, Layout
-
-
-class Support(NamedTuple):
-    """At (step, state), the entries `first : first + size` are played. Kernels read and write this."""
-
-    first: Ints  # (horizon, states)
-    size: Indices  # (horizon, states)
-    choice: Indices  # (entries,): a row's number within its state
-    probability: Floats  # (entries,)
+from drmg.model.support import Support
 
 
 class Entries(NamedTuple):
@@ -117,7 +109,7 @@ class Policy:
     def act(self, step: int, state: Label, rng: np.random.Generator | int | None = None) -> tuple[Label, ...]:
         """Draw a joint action: one label an agent. `rng` is a generator or a seed."""
         node, choices, weights = self._lottery(step, state)
-        if len(choices) == 1 and not self.layout.stages.hop and self.layout.headcount.max() == 1:
+        if len(choices) == 1 and self.layout.headcount.max() == 1:
             return self.layout.joint_action(node, choices[0])
         rng = np.random.default_rng(rng)
         left = rng.random()
@@ -161,7 +153,7 @@ class Policy:
         for at, position in np.argwhere(missing)[: 0 if self.partial else 1]:
             raise DrmgError(f"the policy does not say what to do in state {layout.states[position]!r} at step {at}")
         parts = zip((step, state, choice, probability), _uniform_entries(layout, *np.nonzero(missing)), strict=True)
-        return Policy.from_entries(layout, Entries(*map(np.concatenate, parts)), partial=self.partial)
+        return Policy.from_entries(layout, Entries._make(map(np.concatenate, parts)), partial=self.partial)
 
     def _lottery(self, step: int, state: Label) -> tuple[int, list[int], list[float]]:
         if whole_number("step", step) >= self.horizon:

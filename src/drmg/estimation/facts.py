@@ -1,0 +1,33 @@
+"""What the user declares about the problem, beyond what the data show."""
+
+from dataclasses import dataclass
+
+from drmg.model.errors import DrmgError, real_number, whole_number
+
+
+@dataclass(frozen=True)
+class Facts:
+    """confidence: the chance that every statement of the run is true.
+
+    min_probability: no outcome (a next state with its rewards) is possible but rarer than this.
+    states: how many states there are, terminal ones included.
+    fixed_rewards: rewards, or their means under noise, depend on the state and the actions alone.
+    noisy_rewards: rewards carry noise, so an outcome is a next state with its mean rewards.
+    """
+
+    confidence: float = 0.95
+    min_probability: float | None = None
+    states: int | None = None
+    fixed_rewards: bool = False
+    noisy_rewards: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < real_number("confidence", self.confidence) < 1:
+            raise DrmgError(f"confidence must be between 0 and 1, such as 0.95, not {self.confidence}")
+        if self.min_probability is not None and not 0 < real_number("min_probability", self.min_probability) <= 1:
+            raise DrmgError(f"min_probability must be above 0 and at most 1, not {self.min_probability}")
+        if self.states is not None:
+            whole_number("states, the number of states,", self.states, 1)
+        for name in ("fixed_rewards", "noisy_rewards"):
+            if getattr(self, name) not in (True, False):
+                raise DrmgError(f"{name} must be True or False, not {getattr(self, name)!r}")

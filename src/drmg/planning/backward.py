@@ -1,0 +1,163 @@
+"""The one backward pass. `Valuation` says how a row is valued, and `Decision` how a state is decided."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from drmg.equilibria.equilibrium import equilibrium
+from drmg.equilibria.stage import (
+    CE,
+    NASH,
+    Lottery,
+    Stage,
+    StageScratch,
+    best_gain,
+    expected_payoff,
+    lottery_at,
+    stage_at,
+    tabulate_gains,
+)
+from drmg.estimation.evidence import HIGH, LOW
+from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.compiling import inline, kernel
+from drmg.kernels.lanes import WIDTH
+from drmg.model.stages import Stages, node_at
+from drmg.model.support import Support
+from drmg.planning.row_values import Outlook, RowScratch, Valuation, value_rows
+
+# What a track's value is, given the play at a state.
+FOLLOW = 0  # its mean under that play
+DEVIATE = 1  # its mean under the best response, or the best swap under CE
+GAIN = 2  # the best gain, with deviating valued by track 0, obeying by track 1 and no change by itself
+GIVEN = -1  # in place of a track to solve: the policy is given
+
+
+class Decision(NamedTuple):
+    notion: int
+    solved_track: int  # play an equilibrium of this track, or GIVEN
+    rules: Ints  # (tracks,)
+    # If positive, prefer an equilibrium that also holds with deviating valued by track 0 and obeying by track 1,
+    # where its total payoff is lower by at most this many times the gap between those tracks.
+    caution: float
+
+
+class Plan(NamedTuple):
+    """What the pass writes. It reads `support` too where the policy is given."""
+
+    values: Floats  # (horizon + 1, states, tracks * players)
+    extremes: Floats  # (horizon + 1, 2, tracks * players): the lowest and highest over the states
+    support: Support
+    room: Ints  # (shapes,): how many entries `support` has for a state of each shape
+
+
+class Scratch(NamedTuple):
+    rows: RowScratch
+    stage: StageScratch
+    groups: Ints  # (n, WIDTH): the numbers of the rows being valued
+    payoffs: Floats  # (tracks, seats, n * WIDTH)
+    nothing: Floats  # (0, 0)
+
+
+@kernel
+def backward_pass(
+    stages: Stages,
+    valuation: Valuation,
+    decision: Decision,
+    plan: Plan,
+    scratch: Scratch,
+    first_step: int,
+    stop_step: int,
+    states: Ints,
+) -> None:
+    """Update `states` at the steps `first_step : stop_step`, last step first.
+
+    `plan.extremes` follows where `states` are all of them. Otherwise it waits for `find_extremes`.
+    """
+    capacity = scratch.groups.size
+    for step in range(stop_step - 1, first_step - 1, -1):
+        outlook = Outlook(step, plan.values[step + 1], plan.extremes[step + 1])
+        begin = 0
+        while begin < len(states):
+            # Rows are valued in blocks, which fills the lanes and stays in the processor's cache.
+            end, filled, row = begin, 0, 0
+            while end < len(states):
+                node = node_at(stages.layers, step, states[end])
+                if filled + stages.row_start[node + 1] - stages.row_start[node] > capacity:
+                    break
+                for row in range(stages.row_start[node], stages.row_start[node + 1]):
+                    scratch.groups[filled >> 3, filled & 7] = row
+                    filled += 1
+                end += 1
+            while filled % WIDTH:
+                scratch.groups[filled >> 3, filled & 7] = row
+                filled += 1
+            value_rows(
+                valuation, outlook, scratch.groups[: filled // WIDTH], scratch.rows, scratch.payoffs, scratch.nothing
+            )
+
+            offset = 0
+            for state in states[begin:end]:
+                stage = stage_at(stages, step, state, offset)
+                if stage.size:
+                    _decide(stages, stage, decision, plan, scratch, step, state)
+                offset += stage.size
+            begin = end
+        if len(states) == plan.values.shape[1]:
+            find_extremes(stages.layers, stages.present, plan.values, plan.extremes, step)
+
+
+@kernel
+def find_extremes(layers: int, present: np.ndarray, values: Floats, extremes: Floats, step: int) -> None:
+    for column in range(values.shape[2]):
+        lowest, highest = np.inf, -np.inf
+        for state in range(values.shape[1]):
+            if present[node_at(layers, step, state)]:
+                lowest, highest = (min(lowest, values[step, state, column]), max(highest, values[step, state, column]))
+        extremes[step, LOW, column], extremes[step, HIGH, column] = lowest, highest
+
+
+@inline
+def _decide(
+    stages: Stages, stage: Stage, decision: Decision, plan: Plan, scratch: Scratch, step: int, state: int
+) -> None:
+    support, payoffs, players = plan.support, scratch.payoffs, len(stages.headcount)
+    if decision.solved_track != GIVEN:
+        support.size[step, state] = _choose(stages, stage, decision, plan, scratch, support.first[step, state])
+    lottery = lottery_at(support, step, state)
+    swaps = decision.notion == CE and len(stages.owner) > 1
+    for track, rule in enumerate(decision.rules):
+        own = payoffs[track]
+        for player in range(players):
+            value = 0.0 if rule == GAIN else expected_payoff(stages, stage, player, own, lottery)
+            if rule != FOLLOW:
+                deviating, obeying, same = (payoffs[0], payoffs[1], own) if rule == GAIN else (own, own, own[:0])
+                lines = tabulate_gains(
+                    stages, stage, player, swaps, deviating, obeying, same, lottery, scratch.stage.gains
+                )
+                value += best_gain(scratch.stage.gains, lines, stages.options[stage.shape, player])
+            plan.values[step, state, track * players + player] = value
+
+
+@inline
+def _choose(stages: Stages, stage: Stage, decision: Decision, plan: Plan, scratch: Scratch, first: int) -> int:
+    """Write the state's equilibrium to the plan, from entry `first`. Returns its size."""
+    payoffs, work, room = scratch.payoffs, scratch.stage, plan.room[stage.shape]
+    solved, chosen, least = payoffs[decision.solved_track], 0, -np.inf
+    cautious = decision.caution > 0.0 and decision.notion != NASH and len(stages.owner) > 1
+    for attempt in range(2 if cautious else 1):
+        deviating, obeying = (payoffs[0], payoffs[1]) if attempt else (solved, solved)
+        size = equilibrium(stages, stage, decision.notion, solved, deviating, obeying, attempt > 0, room, work)
+        if cautious:
+            lottery, welfare, doubt = Lottery(work.choice, work.probability, 0, size), 0.0, 0.0
+            for player, headcount in enumerate(stages.headcount):
+                welfare += headcount * expected_payoff(stages, stage, player, solved, lottery)
+                doubt += headcount * expected_payoff(stages, stage, player, payoffs[0], lottery)
+                doubt -= headcount * expected_payoff(stages, stage, player, payoffs[1], lottery)
+            if size == 0 or welfare < least:
+                break
+            least = welfare - decision.caution * doubt
+        for entry in range(size):
+            plan.support.choice[first + entry] = work.choice[entry]
+            plan.support.probability[first + entry] = work.probability[entry]
+        chosen = size
+    return chosen

@@ -1,0 +1,99 @@
+"""Exact robust values, gains and gap of a policy in a known game."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.equilibria.stage import NASH
+from drmg.kernels.arrays import Floats, runs
+from drmg.model.errors import DrmgError
+from drmg.model.game import MarkovGame
+from drmg.model.layout import Label, Layout
+from drmg.model.policy import Policy
+from drmg.planning.backward import DEVIATE, FOLLOW, Plan
+from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
+from drmg.planning.responses import best_response
+from drmg.planning.row_values import MIDDLE
+from drmg.planning.solution import known_game, values_at
+from drmg.planning.worst_model import worst_model
+from drmg.uncertainty.ball import Ball
+
+# The tracks of an evaluation.
+RULES = (FOLLOW, DEVIATE)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """What a policy is worth in each agent's worst case, and what each agent could gain by deviating."""
+
+    values: Floats  # (agents,), from the start
+    gains: Floats  # (agents,): the best deviation's value less `values`; under CCE it can be negative
+    game: MarkovGame
+    policy: Policy
+    ball: Ball
+    equilibrium: str
+    _plan: Plan
+
+    @property
+    def gap(self) -> float:
+        return max(0.0, float(self.gains.max()))
+
+    def values_at(self, step: int, state: Label) -> Floats:
+        return values_at(self.game.layout, self._plan.values, step, state)[: len(self.values)]
+
+    def best_response(self, agent: int | str) -> Policy:
+        """The joint policy once `agent` takes its best deviation. It is worth `values + gains` to that agent."""
+        layout = self.game.layout
+        valuation = new_valuation(layout, self.game.rows, self.ball, self.game.discount, sources=[1])
+        notion = notion_of(self.equilibrium, layout)
+        return best_response(self.policy, valuation, self._plan, notion, layout.agent_position(agent))
+
+    def worst_model(self, agent: int | str) -> MarkovGame:
+        """The dynamics within the ball that hurt `agent` most: playing the policy there earns it `values[agent]`."""
+        return worst_model(self.game, self.ball, self._plan, self.game.layout.agent_position(agent))
+
+    def __repr__(self) -> str:
+        values = np.round(self.values, 6).tolist()
+        return f"<Evaluation: {self.equilibrium.upper()} gap {self.gap:.6g} under {self.ball!r}, values {values}>"
+
+
+def evaluate(game: MarkovGame, policy: Policy | ArrayLike, ball: Ball, equilibrium: str = "cce") -> Evaluation:
+    """Judge a policy, or an (H, S, A1..Am) array of joint probabilities, exactly.
+
+    Under "nash" and "cce" an agent deviates without seeing what it was told to play, and under "ce" after seeing
+    it. A Nash policy must be a product of the agents' own.
+    """
+    layout = known_game(game).layout
+    notion = notion_of(equilibrium, layout)
+    played = policy_for(layout, policy, notion)
+    valuation = new_valuation(layout, game.rows, ball, game.discount, sides=[MIDDLE, MIDDLE])
+    plan = full_pass(layout, valuation, new_decision(notion, RULES), played)
+    values, deviations = (game.initial @ plan.values[0]).reshape(2, -1)
+    return Evaluation(values, deviations - values, game, played, ball, equilibrium.lower(), plan)
+
+
+def policy_for(layout: Layout, policy: Policy | ArrayLike, notion: int) -> Policy:
+    """A user's policy or joint array, in the layout's numbering and fit for the notion."""
+    played = policy.on(layout) if isinstance(policy, Policy) else Policy.from_joint(layout, policy)
+    if notion == NASH:
+        _refuse_correlation(played)
+    return played
+
+
+def _refuse_correlation(policy: Policy) -> None:
+    layout, support, stages = policy.layout, policy.support, policy.layout.stages
+    step, state = np.nonzero(support.size > 1)
+    sizes = support.size[step, state]
+    entries, lottery = runs(support.first[step, state], sizes), np.repeat(np.arange(len(sizes)), sizes)
+    columns = stages.table_start[stages.shape_of[layout.nodes(step, state)]][lottery] + support.choice[entries]
+    joint, product = support.probability[entries], np.ones(len(entries))
+    for actions, own in zip(stages.table.action, layout.actions, strict=True):
+        _, group = np.unique(lottery * len(own) + actions[columns], return_inverse=True)
+        product *= np.bincount(group, joint)[group]
+    distance = np.bincount(lottery, np.maximum(joint - product, 0.0))
+    for found in np.flatnonzero(distance > 1e-6)[:1]:
+        raise DrmgError(
+            f"the policy correlates the agents in state {layout.states[state[found]]!r} at step {step[found]}, "
+            "so it cannot be a Nash equilibrium; judge it as 'cce' or 'ce'"
+        )

@@ -1,0 +1,185 @@
+"""Running the backward pass from Python: memory, threads, and calls short enough for Ctrl-C."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from drmg.equilibria.stage import NOTIONS, largest_support, new_stage_scratch
+from drmg.estimation.evidence import NO_EVIDENCE, Evidence
+from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints, starts_of
+from drmg.kernels.lanes import WIDTH
+from drmg.model.errors import DrmgError, one_of
+from drmg.model.layout import Layout
+from drmg.model.policy import Policy
+from drmg.model.rows import Rows
+from drmg.model.support import Support, pack_support
+from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
+from drmg.planning.row_values import BONUS_TERMS, KNOWN, MIDDLE, Outlook, Valuation, new_row_scratch, value_rows
+from drmg.uncertainty.ball import Ball, checked_ball
+
+_ROWS_IN_A_BLOCK = 256
+# Work is counted in outcomes × tracks × seats. One call does at most this much, about a tenth of a second.
+_WORK_IN_A_CALL = 10_000_000
+# A step with less work than this is not worth handing to threads.
+_WORK_FOR_THREADS = 150_000
+_NOTHING = np.zeros((0, 0))
+
+
+def notion_of(equilibrium: str, layout: Layout) -> int:
+    name = one_of("equilibrium", equilibrium, NOTIONS)
+    if name == "nash" and layout.headcount.max() > 1:
+        raise DrmgError("a game over counts of actions takes equilibrium 'cce' or 'ce', not 'nash'")
+    return NOTIONS[name]
+
+
+def new_valuation(
+    layout: Layout,
+    rows: Rows,
+    ball: Ball,
+    discount: float,
+    *,
+    method: int = KNOWN,
+    sides: Sequence[int] = (MIDDLE,),
+    sources: Sequence[int] | None = None,
+    evidence: Evidence = NO_EVIDENCE,
+    bonus: Floats | None = None,
+    clip: Floats | None = None,
+) -> Valuation:
+    """By default, one track valued by the rows as they stand. Each track backs up its own next values."""
+    return Valuation(
+        method,
+        rows,
+        checked_ball(ball).for_kernels(ball.radii(len(layout.agents))),
+        float(discount),
+        layout.owner,
+        ints(sides),
+        ints(range(len(sides)) if sources is None else sources),
+        evidence,
+        np.zeros((0, BONUS_TERMS)) if bonus is None else floats(bonus),
+        np.zeros((0, 2, 0)) if clip is None else floats(clip),
+    )
+
+
+def new_decision(notion: int, rules: Sequence[int], solved_track: int = GIVEN, caution: float = 0.0) -> Decision:
+    return Decision(notion, solved_track, ints(rules), float(caution))
+
+
+def new_plan(layout: Layout, decision: Decision, support: Support | None = None) -> Plan:
+    """Without `support`, the plan gets room for any equilibrium at every step and state, to rewrite at will."""
+    room = ints(largest_support(layout.stages, decision.notion))
+    if support is None:
+        support = _with_slots(_unwritten(layout), layout, room, 0, layout.horizon)
+    columns = len(decision.rules) * len(layout.agents)
+    steps = layout.horizon + 1
+    return Plan(np.zeros((steps, len(layout.states), columns)), np.zeros((steps, 2, columns)), support, room)
+
+
+def new_scratch(layout: Layout, decision: Decision, longest_row: int) -> Scratch:
+    groups = -(-max(_ROWS_IN_A_BLOCK, int(np.diff(layout.stages.table_start).max())) // WIDTH)
+    return Scratch(
+        new_row_scratch(longest_row),
+        new_stage_scratch(layout.stages, decision.notion, solving=decision.solved_track != GIVEN),
+        np.zeros((groups, WIDTH), np.int64),
+        np.zeros((len(decision.rules), len(layout.owner), groups * WIDTH)),
+        _NOTHING,
+    )
+
+
+def longest_row(rows: Rows) -> int:
+    return max(1, int((rows.stop - rows.start).max()))
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless DRMG_THREADS says otherwise."""
+    chosen = os.environ.get("DRMG_THREADS", "")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise DrmgError(f"DRMG_THREADS must be a positive whole number, not {chosen!r}")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(chosen or cores or 1)
+
+
+def full_pass(
+    layout: Layout, valuation: Valuation, decision: Decision, policy: Policy | None = None, present: Flags | None = None
+) -> Plan:
+    """Update every state at every step. Give `policy` exactly when the decision is GIVEN.
+
+    `present` narrows the nodes among which the worst and best states are sought.
+    """
+    stages = layout.stages if present is None else layout.stages._replace(present=present)
+    states = np.arange(len(layout.states))
+    plan = new_plan(layout, decision, _unwritten(layout) if policy is None else policy.support)
+    lengths = valuation.rows.stop - valuation.rows.start
+    longest = max(1, int(lengths.max()))
+    step_work = (int(lengths.sum()) + len(lengths)) * len(decision.rules) * len(layout.owner) // layout.layers + 1
+    del lengths
+    threads = min(thread_count(), len(states)) if step_work >= _WORK_FOR_THREADS else 1
+    scratches = [new_scratch(layout, decision, longest) for _ in range(threads)]
+    shares = threads * -(-step_work // (threads * _WORK_IN_A_CALL))
+    parts = [part for part in np.array_split(states, shares) if len(part)] if shares > 1 else [states]
+    stride = _WORK_IN_A_CALL // step_work if len(parts) == 1 else 1
+    packed: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def update(working: Plan, first: int, stop: int, part: Ints, thread: int) -> None:
+        backward_pass(stages, valuation, decision, working, scratches[thread], first, stop, part)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for stop in range(layout.horizon, 0, -max(stride, 1)):
+            first, working = max(0, stop - max(stride, 1)), plan
+            if policy is None:
+                working = plan._replace(support=_with_slots(plan.support, layout, plan.room, first, stop))
+            for batch in range(0, len(parts), threads):
+                mine, *others = parts[batch : batch + threads]
+                jobs = [pool.submit(update, working, first, stop, part, k + 1) for k, part in enumerate(others)]
+                update(working, first, stop, mine, 0)
+                for job in jobs:
+                    job.result()
+            if len(parts) > 1:
+                find_extremes(stages.layers, stages.present, plan.values, plan.extremes, first)
+            if policy is None:
+                packed.append(_packed(working.support, first, stop, sum(len(choice) for choice, _ in packed)))
+    if policy is not None:
+        return plan
+    choice, probability = (np.concatenate(pieces) for pieces in zip(*packed, strict=True))
+    return plan._replace(support=plan.support._replace(choice=choice, probability=probability))
+
+
+def policy_of(layout: Layout, plan: Plan, *, partial: bool = False) -> Policy:
+    """A copy of the play in a plan that will be rewritten."""
+    support = plan.support._replace(first=plan.support.first.copy(), size=plan.support.size.copy())
+    return Policy(layout, Support(support.first, support.size, *_packed(support, 0, layout.horizon, 0)), partial)
+
+
+def row_payoffs(valuation: Valuation, outlook: Outlook, rows: Ints, worst: Floats = _NOTHING) -> Floats:
+    """(tracks, seats, len(rows)): the value of some rows, one step before `outlook`."""
+    groups = np.append(rows, np.repeat(rows[-1:], -len(rows) % WIDTH)).reshape(-1, WIDTH)
+    payoffs = np.empty((len(valuation.sides), len(valuation.owner), groups.size))
+    longest = int((valuation.rows.stop[rows] - valuation.rows.start[rows]).max(initial=1))
+    value_rows(valuation, outlook, groups, new_row_scratch(longest), payoffs, worst)
+    return payoffs
+
+
+def outlook_of(plan: Plan, step: int) -> Outlook:
+    return Outlook(step, plan.values[step + 1], plan.extremes[step + 1])
+
+
+def _unwritten(layout: Layout) -> Support:
+    shape = layout.choices.shape
+    return Support(np.zeros(shape, np.int64), np.zeros(shape, np.int32), np.zeros(0, np.int32), np.zeros(0))
+
+
+def _with_slots(support: Support, layout: Layout, room: Ints, first: int, stop: int) -> Support:
+    """Point the steps `first : stop` at fresh slots, each large enough for any equilibrium."""
+    shapes = layout.stages.shape_of.reshape(-1, layout.layers).T
+    slots = starts_of(room[np.broadcast_to(shapes, support.first.shape)[first:stop]])
+    support.first[first:stop] = slots[:-1].reshape(stop - first, -1)
+    return support._replace(choice=np.empty(slots[-1], np.int32), probability=np.empty(slots[-1]))
+
+
+def _packed(support: Support, first: int, stop: int, base: int) -> tuple[np.ndarray, np.ndarray]:
+    steps = support._replace(first=support.first[first:stop], size=support.size[first:stop])
+    entries = int(steps.size.sum())
+    choice, probability = np.empty(entries, np.int32), np.empty(entries)
+    pack_support(steps, choice, probability, base)
+    return choice, probability

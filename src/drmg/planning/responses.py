@@ -1,0 +1,49 @@
+"""An agent's best deviation, as a policy."""
+
+import numpy as np
+
+from drmg.equilibria.stage import CE, lottery_at, new_stage_scratch, stage_at, tabulate_gains
+from drmg.kernels.arrays import Floats, Indices
+from drmg.kernels.compiling import kernel
+from drmg.model.errors import DrmgError
+from drmg.model.policy import Policy
+from drmg.model.stages import Stages
+from drmg.model.support import Support
+from drmg.planning.backward import Plan
+from drmg.planning.passes import outlook_of, row_payoffs
+from drmg.planning.row_values import Valuation
+
+
+def best_response(policy: Policy, valuation: Valuation, plan: Plan, notion: int, agent: int) -> Policy:
+    """`valuation` has one track, which backs up the plan's values of deviating."""
+    layout, stages = policy.layout, policy.layout.stages
+    if layout.headcount.max() > 1:
+        raise DrmgError("one agent's deviation cannot be written as counts; write the game out by joint action")
+    gains, moved = new_stage_scratch(stages, notion, solving=False).gains, policy.support.choice.copy()
+    swaps = notion == CE and len(layout.agents) > 1
+    for step in range(layout.horizon):
+        rows = layout.rows_at(step, np.arange(len(layout.states)))
+        payoffs = row_payoffs(valuation, outlook_of(plan, step), rows)[0]
+        _deviate(stages, policy.support, step, agent, swaps, payoffs, gains, moved)
+    return Policy.from_entries(layout, Policy(layout, policy.support._replace(choice=moved)).entries())
+
+
+@kernel
+def _deviate(
+    stages: Stages, support: Support, step: int, agent: int, swaps: bool, payoffs: Floats, gains: Floats, moved: Indices
+) -> None:
+    offset, table = 0, stages.table
+    for state in range(support.size.shape[1]):
+        stage = stage_at(stages, step, state, offset)
+        options = stages.options[stage.shape, agent]
+        lottery = lottery_at(support, step, state)
+        tabulate_gains(stages, stage, agent, swaps, payoffs, payoffs, payoffs[:0], lottery, gains)
+        for entry in range(lottery.first, lottery.first + lottery.size):
+            column = stage.column + support.choice[entry]
+            best = int(table.action[agent, column])
+            line = best * options if swaps else 0
+            best = best if swaps else 0
+            for action in range(options):
+                best = action if gains[line + action] > gains[line + best] else best
+            moved[entry] = table.moves[table.context[agent, column] + best]
+        offset += stage.size

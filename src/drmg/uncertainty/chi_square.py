@@ -1,0 +1,55 @@
+"""The chi-square ball."""
+
+import numpy as np
+
+from drmg.kernels.compiling import inline
+from drmg.kernels.lanes import Lanes, any_lane, greater, lesser, load, spread, sqrt, store, where
+from drmg.uncertainty.ball import CHI_SQUARE, Ball
+from drmg.uncertainty.batch import Batch
+
+
+class ChiSquare(Ball):
+    """Σ (q − p)² / p is at most `radius`. The worst case stays on the row's own outcomes."""
+
+    kind = CHI_SQUARE
+    depends_on_values_alone = True
+
+
+@inline
+def worst_chi_square(batch: Batch, length: int, radius: float, explain: bool) -> Lanes:
+    """The worst q is proportional to p (t − V)₊.
+
+    On a guess of the outcomes below t, with mass M, mean μ and deviation s, the radius is met at
+    t = μ + s / k with k² = (1 + ρ) M − 1, for a value of μ − s k. That t is never too low, so the outcomes
+    above it can be dropped until none is left.
+    """
+    values, weights = batch.values, batch.weights
+    lowest = spread(np.inf)
+    for j in range(length):
+        lowest = lesser(lowest, where(load(weights, j) > 0.0, load(values, j), np.inf))
+    cut, unsettled = spread(np.inf), True
+    mass = mean = deviation = stretch = spread(0.0)
+    while unsettled:
+        mass = dropped = mean = top = variance = spread(0.0)
+        for j in range(length):
+            excess = load(values, j) - lowest
+            kept = where(excess <= cut, load(weights, j), 0.0)
+            mass, dropped, mean = mass + kept, dropped + (load(weights, j) - kept), mean + kept * excess
+            top = greater(top, where(kept > 0.0, excess, 0.0))
+        mean /= mass
+        for j in range(length):
+            excess = load(values, j) - lowest
+            variance += where(excess <= cut, load(weights, j), 0.0) * (excess - mean) * (excess - mean)
+        deviation, stretch = sqrt(variance / mass), sqrt(greater(radius * mass - dropped, 0.0))
+        overshot = stretch * (top - mean) > deviation
+        overshot = overshot & (mean + deviation / stretch < top)
+        cut = where(overshot, mean + deviation / stretch, cut)
+        unsettled = any_lane(overshot)
+    if explain:
+        slope = where(deviation > 0.0, stretch / deviation, 0.0)
+        for j in range(length):
+            excess = load(values, j) - lowest
+            ratio = where(excess <= cut, greater(1.0 - slope * (excess - mean), 0.0) / mass, 0.0)
+            store(batch.worst, j, ratio * load(weights, j))
+        store(batch.worst, length, spread(0.0))
+    return lowest + greater(mean - deviation * stretch, 0.0)

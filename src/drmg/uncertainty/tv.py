@@ -1,0 +1,74 @@
+"""The total variation ball."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drmg.kernels.compiling import inline
+from drmg.kernels.lanes import Lanes, any_lane, greater, lesser, load, spread, store, where
+from drmg.model.errors import one_of
+from drmg.uncertainty.ball import TV_ANYWHERE, TV_ON_SUPPORT, Ball
+from drmg.uncertainty.batch import Batch, span_of
+
+
+class TV(Ball):
+    """Half the L1 distance: the worst case moves mass `radius` from the best outcomes to the worst.
+
+    With `support="any"` the mass lands in the agent's worst state and earns the row's lowest reward. With
+    `support="nominal"` it lands on the worst outcome that the row already has.
+    """
+
+    depends_on_values_alone = True
+    largest_radius = 1.0
+
+    def __init__(self, radius: float | Sequence[float], support: str = "any") -> None:
+        super().__init__(radius)
+        self.support = one_of("support", support, ("any", "nominal"))
+        self.moves_mass_freely = self.support == "any"
+        self.kind = TV_ANYWHERE if self.moves_mass_freely else TV_ON_SUPPORT
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.moves_mass_freely else super().__repr__()[:-1] + ', support="nominal")'
+
+
+@inline
+def worst_tv(batch: Batch, length: int, radius: float, free: bool, floor: Lanes, explain: bool) -> Lanes:
+    """E min(V, x) − ρ (x − floor), where x is the lowest value with at most ρ of the mass above it."""
+    values, weights = batch.values, batch.weights
+    lowest, cut = span_of(values, length)
+    low, probes = lowest, 0
+    while any_lane(low < cut):
+        # A small radius is spent on the top value or two. Past those, halving beats picking them off.
+        probe = cut if probes < 2 else 0.5 * (low + cut)
+        probe = where(probe > low, probe, cut)
+        mass, below, above = spread(0.0), low, cut
+        for j in range(length):
+            value = load(values, j)
+            reached = value >= probe
+            mass += where(reached, load(weights, j), 0.0)
+            below = greater(below, where(reached, -np.inf, value))
+            above = lesser(above, where(reached, value, np.inf))
+        low, cut = where(mass <= radius, low, above), where(mass <= radius, below, cut)
+        probes += 1
+    clipped = spread(0.0)
+    for j in range(length):
+        clipped += load(weights, j) * lesser(load(values, j), cut)
+    if explain:
+        _move_mass(batch, length, radius, free, lowest, cut)
+    return clipped - radius * (cut - (floor if free else lowest))
+
+
+@inline
+def _move_mass(batch: Batch, length: int, radius: float, free: bool, lowest: Lanes, cut: Lanes) -> None:
+    owed = spread(radius)
+    for j in range(length):
+        owed -= where(load(batch.values, j) > cut, load(batch.weights, j), 0.0)
+    carried = spread(0.0 if free else radius)
+    for j in range(length):
+        value, weight = load(batch.values, j), load(batch.weights, j)
+        taken = where(value < cut, 0.0, where(value > cut, weight, lesser(weight, greater(owed, 0.0))))
+        owed -= where(value > cut, 0.0, taken)
+        landed = where(value <= lowest, carried, 0.0)
+        carried -= landed
+        store(batch.worst, j, weight - taken + landed)
+    store(batch.worst, length, spread(radius if free else 0.0))

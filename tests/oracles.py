@@ -1,0 +1,121 @@
+"""Slow, plain answers to compare with. Nothing here imports the product."""
+
+import itertools
+
+import numpy as np
+from scipy.optimize import brentq, linprog, minimize_scalar
+
+
+def tv_by_lp(p, v, radius):
+    """Minimise q·v with |q − p| ≤ t and Σt ≤ 2ρ."""
+    n, eye = len(p), np.eye(len(p))
+    bounds = np.block([[eye, -eye], [-eye, -eye], [np.zeros((1, n)), np.ones((1, n))]])
+    total = np.r_[np.ones(n), np.zeros(n)][None]
+    return linprog(np.r_[v, np.zeros(n)], A_ub=bounds, b_ub=np.r_[p, -p, 2 * radius], A_eq=total, b_eq=[1]).fun
+
+
+def tv_by_dual(p, v, radius):
+    return max(p @ np.minimum(v, x) - radius * (x - v.min()) for x in v)
+
+
+def kl_by_root(p, v, radius):
+    v, p = v[p > 0], p[p > 0]
+    excess = (v - v.min()) / max(np.ptp(v), 1e-300)
+    if radius >= -np.log(p[excess == 0].sum()) - 1e-13:
+        return v.min()
+
+    def tilted(log_tilt):
+        q = p * np.exp(-np.exp(log_tilt) * excess)
+        return q / q.sum()
+
+    def divergence(log_tilt):
+        q = tilted(log_tilt)
+        return q[q > 0] @ np.log(q[q > 0] / p[q > 0])
+
+    return tilted(brentq(lambda t: divergence(t) - radius, -40, 60, xtol=1e-14)) @ v
+
+
+def chi_square_by_dual(p, v, radius):
+    v, p = v[p > 0], p[p > 0]
+
+    def dual(x):
+        clipped = np.minimum(v, x)
+        return p @ clipped - np.sqrt(radius * p @ (clipped - p @ clipped) ** 2)
+
+    levels = np.unique(v)
+    options = {"xatol": 1e-12}
+    inside = [
+        -minimize_scalar(lambda x: -dual(x), bounds=pair, method="bounded", options=options).fun
+        for pair in itertools.pairwise(levels)
+    ]
+    return max([*inside, *map(dual, levels)])
+
+
+def worst_value(kind, p, v, radius):
+    """`v` may hold entries of probability 0, which only "tv" and "contamination" can reach."""
+    if radius == 0:
+        return p @ v
+    if kind == "contamination":
+        return (1 - radius) * p @ v + radius * v.min()
+    if kind == "tv-nominal":
+        return tv_by_dual(p[p > 0], v[p > 0], radius)
+    return {"tv": tv_by_dual, "kl": kl_by_root, "chi2": chi_square_by_dual}[kind](p, v, radius)
+
+
+def incentive_constraints(payoffs, notion):
+    """One line a deviation: what it gains in each joint action."""
+    lines = []
+    for agent, own in enumerate(payoffs):
+        told = np.indices(own.shape)[agent]
+        for action in range(own.shape[agent]):
+            gain = np.take(own, [action], axis=agent) - own
+            masks = [told == a for a in range(own.shape[agent])] if notion == "ce" else [True]
+            lines += [(gain * mask).ravel() / max(np.ptp(own), 1e-300) for mask in masks]
+    return np.array(lines)
+
+
+def best_welfare(payoffs, notion):
+    lines, welfare = incentive_constraints(payoffs, notion), payoffs.sum(axis=0).ravel()
+    scale = max(np.abs(welfare).max(), 1e-300)
+    answer = linprog(-welfare / scale, A_ub=lines, b_ub=np.zeros(len(lines)), A_eq=np.ones((1, len(welfare))), b_eq=[1])
+    return -answer.fun * scale
+
+
+def stage_violation(payoffs, joint, notion):
+    """The largest fault in an answer, with gains as shares of each agent's range."""
+    faults = [abs(joint.sum() - 1), -joint.min(), (incentive_constraints(payoffs, notion) @ joint.ravel()).max()]
+    if notion == "nash":
+        product = np.ones(())
+        for agent in range(joint.ndim):
+            product = np.multiply.outer(product, joint.sum(axis=tuple(set(range(joint.ndim)) - {agent})))
+        faults.append(np.abs(product - joint).max())
+    return max(faults)
+
+
+def evaluate(transitions, rewards, joint, kind, radii, notion, *, terminal=(), discount=1.0, legal=None):
+    """Values and deviation values (agents, S) at step 0.
+
+    transitions is (H, S, A1..Am, S), rewards (m, H, S, A1..Am, S) and joint (H, S, A1..Am).
+    """
+    horizon, states, *actions = joint.shape
+    values, deviations = np.zeros((2, len(actions), states))
+    for agent, radius in enumerate(radii):
+        for result, deviates in ((values, False), (deviations, True)):
+            ahead = np.zeros(states)
+            for step in reversed(range(horizon)):
+                now = np.zeros(states)
+                for state in sorted(set(range(states)) - set(terminal)):
+                    payoff = np.zeros(actions)
+                    for choice in np.ndindex(*actions):
+                        p, r = transitions[step, state][choice], rewards[agent, step, state][choice]
+                        worth = np.where(p > 0, r, np.inf) + discount * ahead
+                        floor = r[p > 0].min() + discount * ahead.min()
+                        payoff[choice] = worst_value(kind, np.r_[p[p > 0], 0], np.r_[worth[p > 0], floor], radius)
+                    play = np.moveaxis(joint[step, state], agent, 0).reshape(actions[agent], -1)
+                    table = play @ np.moveaxis(payoff, agent, 0).reshape(actions[agent], -1).T
+                    allowed = table if legal is None else table[:, legal[agent][state]]
+                    best = allowed.max(axis=1).sum() if notion == "ce" else allowed.sum(axis=0).max()
+                    now[state] = best if deviates else np.trace(table)
+                ahead = now
+            result[agent] = ahead
+    return values, deviations
