@@ -108,6 +108,24 @@ def test_mixed_nash_solves_games_without_a_pure_equilibrium_repeatably(kind):
         assert np.array_equal(mixtures, mixed_nash(payoffs))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_units_do_not_change_the_mixed_answer(kind):
+    random = np.random.default_rng(5)
+    for _ in range(50):
+        payoffs = draw(random, kind, (3, 3, 3))
+        for unit in (1e-12, 1e12):
+            rescaled = normalised((payoffs + 0.3) * unit)
+            assert np.allclose(mixed_nash(payoffs), mixed_nash(rescaled), rtol=0, atol=1e-9)
+
+
+def test_random_supports_take_over_from_a_lost_path(monkeypatch):
+    monkeypatch.setattr("drmg.equilibria.mixed_nash.follow_path", lambda *arguments: False)
+    random = np.random.default_rng(6)
+    for kind in KINDS * 10:
+        payoffs = draw(random, kind, (3, 3, 3))
+        assert_equilibrium(payoffs, mixed_nash(payoffs))
+
+
 def test_unanswerable_payoffs_are_refused():
     payoffs = np.full((2, 2, 3), np.nan)
     assert pivoted(payoffs) is None

@@ -8,8 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.equilibria.lemke_howson import MOST_REGRET
-from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.arrays import Floats, Ints, floats
 from drmg.kernels.compiling import inner, kernel
+
+# Where equilibria are not isolated, the last bits of the payoffs would choose among them. So payoffs are
+# rounded to a grid, which changes a regret by at most one spacing.
+_GRID = 2.0**-36
+_ACCEPTED = 0.99 * MOST_REGRET - _GRID
 
 
 class Search(NamedTuple):
@@ -26,7 +31,7 @@ class Search(NamedTuple):
 def new_search(payoffs: Floats) -> Search:
     agents, actions = len(payoffs), sum(payoffs.shape[1:])
     return Search(
-        np.array(payoffs, np.float64, order="C").reshape(agents, -1),
+        (np.rint(floats(payoffs) / _GRID) * _GRID).reshape(agents, -1),
         np.array((0, *payoffs.shape[1:]), np.int64).cumsum(),
         np.empty(agents, np.int64),
         np.empty(agents),
@@ -130,7 +135,7 @@ def settle(search: Search, steps: int) -> bool:
     for step in range(steps + 1):
         regret = linearise(search)
         # One more step usually takes a passing answer to full precision.
-        if regret <= 1e-14 or (regret <= 0.9 * MOST_REGRET and (previous <= MOST_REGRET or step == steps)):
+        if regret <= 1e-14 or (regret <= _ACCEPTED and (previous <= MOST_REGRET or step == steps)):
             return True
         if regret == np.inf or step == steps:
             break
