@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -80,8 +80,20 @@ class MarkovGame:
         discount: float = 1.0,
         name: str = "game",
     ) -> MarkovGame:
-        """A game from one row a transition: `state, action_<agent>..., next_state, probability, reward_<agent>...`."""
-        raise NotImplementedError
+        """A game from one row a transition.
+
+        The columns are `state, action_<agent>..., next_state, probability, reward_<agent>...`, and `step` where
+        the game changes over time. A state with no rows is terminal. The default start is the first row's state.
+        """
+        from drmg.model.game_table import game_from_table
+
+        return game_from_table(frame, horizon, initial, discount=discount, name=name)
+
+    def to_table(self) -> pd.DataFrame:
+        """The table that `from_table` reads, with the likeliest start first. It holds no horizon or discount."""
+        from drmg.model.game_table import game_to_table
+
+        return game_to_table(self)
 
     @classmethod
     def from_rows(
@@ -114,6 +126,12 @@ class MarkovGame:
         kept = merge_outcomes(starts, following, probability, reward, *chains)
         outcomes = following[:kept], probability[:kept], reward[:kept]
         game = cls(layout, starts, *outcomes, start, discount, name, inferred_terminal)
+        _check_presence(game)
+        return game
+
+    def starting_from(self, initial: Any) -> MarkovGame:
+        """The same game from another state or distribution."""
+        game = replace(self, initial=start_distribution(self.layout, initial))
         _check_presence(game)
         return game
 

@@ -1,0 +1,56 @@
+"""Load a game or a policy from what a user would name it by."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from drmg.games.catalogue import GAMES, build_game, parse_game
+from drmg.model.errors import DrmgError, real_number
+from drmg.model.game import MarkovGame
+from drmg.model.policy import Policy
+
+
+def load_game(
+    source: str | os.PathLike[str],
+    *,
+    horizon: int | None = None,
+    initial: Any = None,
+    discount: float | None = None,
+    **parameters: Any,
+) -> MarkovGame:
+    """A game from a CSV or Parquet table, or a built-in game by name.
+
+    A built-in game's parameters come as keywords or in the name, as in "random:states=20,seed=3".
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise DrmgError(
+            f"load_game takes a path or a built-in game's name, not {type(source).__name__}; "
+            "MarkovGame.from_table takes a DataFrame"
+        )
+    if isinstance(source, str) and source.partition(":")[0].strip().lower() in GAMES:
+        name, written = parse_game(source)
+        given = {"horizon": horizon, "initial": initial, "discount": discount}
+        parameters = written | parameters | {key: value for key, value in given.items() if value is not None}
+        initial, discount = parameters.pop("initial", None), parameters.pop("discount", None)
+        game = build_game(name, **parameters)
+        if initial is not None:
+            game = game.starting_from(initial)
+        return game if discount is None else replace(game, discount=real_number("discount", discount, 0.0, 1.0))
+    if not os.path.exists(source):
+        raise DrmgError(f"there is no file or built-in game {os.fspath(source)!r}; the games are {', '.join(GAMES)}")
+    if parameters:
+        raise DrmgError(f"{', '.join(parameters)}: only built-in games take parameters, and {source} is a table")
+    from drmg.io.tables import read_table  # Built-in games need no pandas, which is slow to import.
+
+    discount = 1.0 if discount is None else discount
+    frame = read_table(source)
+    return MarkovGame.from_table(frame, horizon=horizon, initial=initial, discount=discount, name=Path(source).stem)
+
+
+def load_policy(path: str | os.PathLike[str], game: MarkovGame | None = None, *, horizon: int | None = None) -> Policy:
+    """A policy from a CSV or Parquet table. See `Policy.from_table`."""
+    from drmg.io.tables import read_table
+    from drmg.model.policy_table import policy_from_table
+
+    return policy_from_table(read_table(path), game, horizon)

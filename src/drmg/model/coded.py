@@ -1,0 +1,129 @@
+"""A game from transitions whose states and actions are given as positions in lists of labels."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from drmg.kernels.arrays import Indices, Ints, indices, ints, runs, starts_of
+from drmg.model import limits
+from drmg.model.errors import DrmgError
+from drmg.model.game import MarkovGame
+from drmg.model.layout import Label, Layout, check_size
+
+
+class Coded(NamedTuple):
+    """A column of labels: entry k is `labels[codes[k]]`."""
+
+    labels: Sequence[Label]
+    codes: NDArray[Any]
+
+
+def game_from_codes(
+    *,
+    states: Sequence[Label],
+    agents: Sequence[str],
+    actions: Sequence[Sequence[Label]],
+    state: ArrayLike,
+    action: Sequence[ArrayLike] | NDArray[Any],
+    next_state: ArrayLike,
+    probability: ArrayLike,
+    reward: Sequence[ArrayLike] | NDArray[Any],
+    horizon: int,
+    step: ArrayLike | None = None,
+    **settings: Any,
+) -> MarkovGame:
+    """A game from n transitions in any order. A state with none is terminal.
+
+    states, agents, actions: labels, with one list of actions an agent.
+    state, next_state, step: (n,) positions. action: (agents, n) positions in `actions`.
+    probability: (n,). reward: (agents, n).
+    settings: `initial`, `discount`, `name` and `inferred_terminal`, as in `MarkovGame.from_rows`.
+    """
+    chosen = [Coded(own, np.asarray(codes)) for own, codes in zip(actions, action, strict=True)]
+    steps = None if step is None else np.asarray(step)
+    layout, row = layout_from_codes(Coded(states, np.asarray(state)), agents, chosen, horizon, steps)
+    refuse_missing_rows(layout, row)
+    return game_from_row_numbers(layout, row, next_state, probability, reward, **settings)
+
+
+def layout_from_codes(
+    state: Coded, agents: Sequence[str], actions: Sequence[Coded], horizon: int, step: NDArray[Any] | None
+) -> tuple[Layout, Ints]:
+    """The layout in which an action is legal where some entry takes it, and each entry's row in it."""
+    horizon = check_size(horizon, len(state.labels), len(agents))
+    layers = 1 if step is None else horizon
+    ranged = [("state", state), *(("action", own) for own in actions)]
+    for name, (labels, codes) in ranged + ([] if step is None else [("step", Coded(range(horizon), step))]):
+        if codes.shape != state.codes.shape or codes.ndim != 1 or not codes.size or codes.dtype.kind not in "iu":
+            raise DrmgError(f"{name} must hold one whole number for each transition, and there must be some")
+        if codes.min() < 0 or codes.max() >= len(labels):
+            raise DrmgError(f"every {name} must be a position from 0 to {len(labels) - 1}")
+    node = indices(state.codes if step is None else ints(state.codes) * layers + step)
+    node_count = len(state.labels) * layers
+    options = np.empty((node_count, len(agents)), np.int64)
+    row, legal = np.zeros(len(node), np.int64), []
+    for agent, (labels, codes) in enumerate(actions):
+        keys = np.multiply(node, len(labels), dtype=np.int64)
+        keys += indices(codes)
+        pairs, place = distinct(keys, node_count * len(labels))
+        del keys
+        options[:, agent] = np.bincount(pairs // len(labels), minlength=node_count)
+        legal.append(pairs % len(labels))
+        place -= indices(starts_of(options[:, agent]))[node]
+        row *= indices(options[:, agent])[node]
+        row += place
+    listed, first = np.empty(options.sum(), np.int32), starts_of(options)[:-1].reshape(options.shape)
+    for agent, own in enumerate(legal):
+        listed[runs(first[:, agent], options[:, agent])] = own
+    terminal = options[:, 0].reshape(-1, layers).max(axis=1) == 0
+    named = tuple(tuple(own.labels) for own in actions)
+    # The layout refuses a vast number of joint actions, before anything has one entry for each.
+    layout = Layout(horizon, layers, state.labels, tuple(agents), named, terminal, options, listed)
+    row += indices(layout.row_start)[node]
+    return layout, row
+
+
+def distinct(keys: NDArray[Any], span: int) -> tuple[Ints, Indices]:
+    """The sorted distinct values among keys in `range(span)`, and each key's position among them."""
+    if span > 4 * len(keys):
+        values, positions = np.unique(keys, return_inverse=True)
+        return ints(values), indices(positions)
+    seen = np.zeros(span, bool)
+    seen[keys] = True
+    return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys]
+
+
+def refuse_missing_rows(layout: Layout, row: Ints) -> None:
+    # Of the first n + 1 rows, n entries must miss one, so no more need be looked at.
+    seen = np.zeros(min(layout.row_count, len(row) + 1), bool)
+    seen[row if len(seen) == layout.row_count else row[row < len(seen)]] = True
+    if not seen.all():
+        raise DrmgError(
+            f"{layout.describe_row(int(seen.argmin()))} has no transitions. Each of these actions is taken in "
+            "that state, so every combination of them needs some"
+        )
+
+
+def game_from_row_numbers(
+    layout: Layout,
+    row: Ints,
+    next_state: ArrayLike,
+    probability: ArrayLike,
+    reward: Sequence[ArrayLike] | NDArray[Any],
+    **settings: Any,
+) -> MarkovGame:
+    """A game from transitions in any order, each with its row in `layout`. The arrays are copied."""
+    limits.refuse_past(limits.MOST_TRANSITIONS, len(row), "the transitions")
+    columns = [np.asarray(column) for column in (next_state, probability, *reward)]
+    if len(reward) != len(layout.agents) or any(column.shape != row.shape for column in columns):
+        raise DrmgError("each transition needs one next state, one probability and one reward an agent")
+    order = np.argsort(row, kind="stable") if (row[1:] < row[:-1]).any() else slice(None)
+    following, chances = np.array(columns[0][order]), np.array(columns[1][order], np.float64)
+    rewards = np.empty((len(row), len(reward)))
+    for agent, own in enumerate(columns[2:]):
+        rewards[:, agent] = own[order]
+    del order
+    starts = starts_of(np.bincount(row, minlength=layout.row_count))
+    return MarkovGame.from_rows(layout, starts, following, chances, rewards, **settings)
