@@ -12,6 +12,12 @@ _HOMES = {
     "Contamination": "uncertainty.contamination",
     "DrmgError": "model.errors",
     "KL": "uncertainty.kl",
+    "Certificate": "planning.certificate",
+    "Learner": "learners.certified",
+    "Run": "learners.run",
+    "load_game": "io.loading",
+    "load_policy": "io.loading",
+    "learn": "learners.learning",
     "MarkovGame": "model.game",
     "Policy": "model.policy",
     "TV": "uncertainty.tv",
@@ -23,21 +29,32 @@ __all__ = [
     "KL",
     "TV",
     "Ball",
+    "Certificate",
     "ChiSquare",
     "Contamination",
     "DrmgError",
+    "Learner",
     "MarkovGame",
     "Policy",
+    "Run",
     "evaluate",
+    "learn",
+    "load_game",
+    "load_policy",
     "solve",
     "solve_stage",
 ]
 
 if TYPE_CHECKING:
     from drmg.equilibria.one_stage import solve_stage
+    from drmg.io.loading import load_game, load_policy
+    from drmg.learners.certified import Learner
+    from drmg.learners.learning import learn
+    from drmg.learners.run import Run
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame
     from drmg.model.policy import Policy
+    from drmg.planning.certificate import Certificate
     from drmg.planning.evaluation import evaluate
     from drmg.planning.solution import solve
     from drmg.uncertainty.ball import Ball

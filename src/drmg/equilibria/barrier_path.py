@@ -64,9 +64,7 @@ def follow_path(search: Search, weights: Floats, vectors: Floats, caution: float
 
 
 @inner
-def _correct(
-    search: Search, weights: Floats, tangent: Floats, trial: Floats, reach: float
-) -> tuple[float, float]:
+def _correct(search: Search, weights: Floats, tangent: Floats, trial: Floats, reach: float) -> tuple[float, float]:
     """Move `trial` onto the path, across `tangent`, and leave the new tangent in the system's last column.
 
     Returns the path's orientation, or 0 on failure, and the size of the first correction.

@@ -8,9 +8,22 @@ none.
 
 import numpy as np
 
-from drmg.equilibria.stage import AIM, Lottery, Stage, StageScratch, strongest_temptation
+from drmg.equilibria.stage import AIM, Lottery, Stage, StageScratch, place_of_smallest, strongest_temptation
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inline
+from drmg.kernels.lanes import (
+    WIDTH,
+    Mask,
+    counting_from,
+    gather,
+    greater,
+    lesser,
+    load,
+    spread,
+    store,
+    store_whole,
+    where,
+)
 from drmg.model.stages import Stages
 
 _SMALLEST_PIVOT = 1e-9
@@ -25,10 +38,10 @@ def dual_simplex(
     Line k of the tableau says: probability[k] − Σ tableau[k, c] × (column c's variable) is the probability of
     row choice[k]. `labels[c]` is the row that column c stands for, or `stage.size` for a constraint's slack.
     """
-    width, tableau, costs, labels = stage.size, scratch.tableau, scratch.costs, scratch.labels
-    choice, probability = scratch.choice, scratch.probability
+    tableau, costs, labels, slack = scratch.tableau, scratch.costs, scratch.labels, stage.size
+    choice, probability, width = scratch.choice, scratch.probability, (stage.size + WIDTH - 1) // WIDTH * WIDTH
     choice[0], probability[0], size = best, 1.0, 1
-    for pivots in range(200 + 40 * width):
+    for pivots in range(200 + 40 * stage.size):
         leaving, lowest = 0, np.inf
         for k in range(size):
             if probability[k] < lowest:
@@ -38,34 +51,35 @@ def dual_simplex(
             gain, player, cell = strongest_temptation(stages, stage, swaps, deviating, obeying, lottery, scratch)
             if gain <= AIM:
                 return size
-            if pivots == 0:
-                for column in range(width):
-                    tableau[column], labels[column] = 1.0, column
-                    costs[column] = scratch.welfare[best] - scratch.welfare[column]
-                tableau[best], labels[best] = 0.0, width
             if (size + 1) * width > len(tableau):
                 return 0
+            for column in range(0, width if pivots == 0 else 0, WIDTH):
+                rows = counting_from(column)
+                free = (rows < stage.size) & ((rows < best) | (rows > best))
+                store(tableau, column, where(free, 1.0, 0.0))
+                store_whole(labels, column, where(free, rows, slack))
+                store(costs, column, scratch.welfare[best] - load(scratch.welfare, column))
             _write_constraint(stages, stage, swaps, deviating, obeying, player, cell, scratch)
             _append_line(tableau, width, size, scratch)
-            leaving, choice[size], probability[size] = size, width, -gain
+            leaving, choice[size], probability[size] = size, slack, -gain
             size += 1
 
-        pivot_line = tableau[leaving * width : (leaving + 1) * width]
-        entering, ratio = -1, 1e100
-        for column in range(width):
+        ratios, columns = spread(np.inf), spread(-1.0)
+        for column in range(0, width, WIDTH):
+            pivot = -load(tableau, leaving * width + column)
             # The small addition favours a large pivot among ties.
-            if costs[column] + 1e-15 + ratio * pivot_line[column] < 0.0 and pivot_line[column] < -_SMALLEST_PIVOT:
-                entering, ratio = column, (costs[column] + 1e-15) / -pivot_line[column]
+            ratio = where(pivot > _SMALLEST_PIVOT, (load(costs, column) + 1e-15) / pivot, np.inf)
+            ratios, columns = lesser(ratios, ratio), where(ratio < ratios, counting_from(column), columns)
+        entering = place_of_smallest(ratios, columns)
         if entering < 0:
             return 0
         _pivot(tableau, width, size, leaving, entering, costs, probability)
         choice[leaving], labels[entering] = labels[entering], choice[leaving]
-        if choice[leaving] == width:
+        if choice[leaving] == slack:
             size -= 1
             choice[leaving], probability[leaving] = choice[size], probability[size]
-            last = tableau[size * width :]
-            for column in range(width):
-                pivot_line[column] = last[column]
+            for column in range(0, width, WIDTH):
+                store(tableau, leaving * width + column, load(tableau, size * width + column))
     return 0
 
 
@@ -83,52 +97,54 @@ def _write_constraint(
     """Fill `scratch.line` with each row's gain from one deviation."""
     table, line, unit = stages.table, scratch.line, scratch.unit[player]
     told, action = divmod(cell, stages.options[stage.shape, player])
-    for row in range(stage.size + 1):
-        line[row] = 0.0
+    for row in range(0, stage.size + 1, WIDTH):
+        store(line, row, spread(0.0))
     first = stages.seat_start[player]
-    moved = deviating[first + stages.hop * action, stage.offset :]
+    moved = deviating[first + stages.hop * action]
     for seat in range(first, stages.seat_start[player + 1]):
-        kept, shares = obeying[seat, stage.offset :], table.share[seat, stage.column :]
-        actions, contexts = table.action[seat, stage.column :], table.context[seat, stage.column :]
         for row in range(stage.size):
-            if actions[row] == told if swaps else actions[row] != action:
-                target = np.uint32(table.moves[np.uint64(contexts[row] + action)])
-                line[row] += unit * shares[row] * (moved[target] - kept[row])
+            column = stage.column + row
+            counted = table.action[seat, column] == told if swaps else table.action[seat, column] != action
+            gain = (
+                moved[stage.offset + table.moves[table.context[seat, column] + action]]
+                - obeying[seat, stage.offset + row]
+            )
+            line[row] += unit * counted * table.share[seat, column] * gain
 
 
 @inline
 def _append_line(tableau: Floats, width: int, size: int, scratch: StageScratch) -> None:
     """Express the constraint in `scratch.line` by the tableau's columns, as line number `size`."""
-    new = tableau[size * width :]
-    for column in range(width):
-        new[column] = scratch.line[np.uint32(scratch.labels[column])]
-    for k in range(size):
-        _subtract(new, scratch.line[scratch.choice[k]], tableau[k * width :], width)
+    for column in range(0, width, WIDTH):
+        entries = gather(scratch.line, scratch.labels, column, 0)
+        for k in range(size):
+            entries -= scratch.line[scratch.choice[k]] * load(tableau, k * width + column)
+        store(tableau, size * width + column, entries)
 
 
 @inline
 def _pivot(
     tableau: Floats, width: int, size: int, leaving: int, entering: int, costs: Floats, probability: Floats
 ) -> None:
-    pivot_line = tableau[leaving * width :]
-    inverse = 1.0 / pivot_line[entering]
-    pivot_line[entering] = 1.0
-    for column in range(width):
-        pivot_line[column] *= inverse
+    """The entering column is taken over by the variable that leaves."""
+    origin = leaving * width
+    inverse, cost = 1.0 / tableau[origin + entering], costs[entering]
     probability[leaving] *= inverse
+    for column in range(0, width, WIDTH):
+        swapped = _is_column(column, entering)
+        scaled = where(swapped, 1.0, load(tableau, origin + column)) * inverse
+        store(tableau, origin + column, scaled)
+        store(costs, column, greater(where(swapped, 0.0, load(costs, column)) - cost * scaled, 0.0))
     for k in range(size):
-        if k != leaving:
-            line = tableau[k * width :]
-            factor, line[entering] = line[entering], 0.0
-            _subtract(line, factor, pivot_line, width)
+        factor = tableau[k * width + entering]
+        if k != leaving and factor != 0.0:
             probability[k] -= factor * probability[leaving]
-    factor, costs[entering] = costs[entering], 0.0
-    for column in range(width):
-        costs[column] = max(costs[column] - factor * pivot_line[column], 0.0)
+            for column in range(0, width, WIDTH):
+                entries = load(tableau, k * width + column) - factor * load(tableau, origin + column)
+                store(tableau, k * width + column, entries)
+            tableau[k * width + entering] = -factor * inverse
 
 
 @inline
-def _subtract(line: Floats, factor: float, other: Floats, width: int) -> None:
-    if factor != 0.0:
-        for column in range(width):
-            line[column] -= factor * other[column]
+def _is_column(first: int, wanted: int) -> Mask:
+    return (counting_from(first) >= wanted) & (counting_from(first) <= wanted)

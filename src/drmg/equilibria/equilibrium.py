@@ -12,7 +12,7 @@ from drmg.model.errors import SolverError
 from drmg.model.stages import Stages
 
 
-@inner
+@inline
 def equilibrium(
     stages: Stages,
     stage: Stage,
@@ -29,12 +29,28 @@ def equilibrium(
     With `margins`, no deviation may pay even when deviating is valued by `deviating` and obeying by `obeying`.
     There may be no such play, and then the size is 0. Otherwise both must be `payoffs`.
     """
-    if stage.size == 1 or len(stages.owner) == 1:
-        own, best = payoffs[0, stage.offset :], 0
-        for row in range(stage.size):
-            best = row if own[row] - own[best] > 1e-15 * abs(own[best]) else best
-        scratch.choice[0], scratch.probability[0] = best, 1.0
-        return 1
+    if stage.size > 1 and len(stages.owner) > 1:
+        return _among_several(stages, stage, notion, payoffs, deviating, obeying, margins, room, scratch)
+    best, most = 0, payoffs[0, stage.offset]
+    for row in range(1, stage.size):
+        better = payoffs[0, stage.offset + row] - most > 1e-14 * abs(most)
+        best, most = (row, payoffs[0, stage.offset + row]) if better else (best, most)
+    scratch.choice[0], scratch.probability[0] = best, 1.0
+    return 1
+
+
+@inner
+def _among_several(
+    stages: Stages,
+    stage: Stage,
+    notion: int,
+    payoffs: Floats,
+    deviating: Floats,
+    obeying: Floats,
+    margins: bool,
+    room: int,
+    scratch: StageScratch,
+) -> int:
     best = measure_stage(stages, stage, payoffs, scratch)
     if notion == NASH:
         size = nash_equilibrium(stages, stage, payoffs, scratch)

@@ -23,9 +23,7 @@ def scratch_sizes(rows: int, columns: int) -> tuple[int, int]:
 
 
 @inner
-def lemke_howson(
-    payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats
-) -> bool:
+def lemke_howson(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats) -> bool:
     """Write the row agent's mixture to `strategies`, then the column agent's. False if none passed the check.
 
     `payoffs[agent, row * columns + column]` lies in [0, 1].
@@ -37,9 +35,7 @@ def lemke_howson(
         for row in range(rows):
             for column in range(columns):
                 scratch[np.uint64(column * (rows + 1) + row)] = 1.0 + payoffs[1, row * columns + column]
-                scratch[np.uint64(second + row * (columns + 1) + column)] = (
-                    1.0 + payoffs[0, row * columns + column]
-                )
+                scratch[np.uint64(second + row * (columns + 1) + column)] = 1.0 + payoffs[0, row * columns + column]
             scratch[second + row * (columns + 1) + columns] = 1.0
             labels[columns + row], labels[total + row], labels[2 * total + row] = row, row, -1
         for column in range(columns):
@@ -52,9 +48,7 @@ def lemke_howson(
             if row_agent:
                 label = _enter(scratch, columns, rows, labels, labels[total:], rows, label)
             else:
-                label = _enter(
-                    scratch[second:], rows, columns, labels[columns:], labels[2 * total :], 0, label
-                )
+                label = _enter(scratch[second:], rows, columns, labels[columns:], labels[2 * total :], 0, label)
             if label < 0 or label == dropped:
                 break
             row_agent = not row_agent
@@ -64,9 +58,7 @@ def lemke_howson(
 
 
 @inner
-def _enter(
-    tableau: Floats, lines: int, last: int, basis: Ints, column_of: Ints, first_slack: int, label: int
-) -> int:
+def _enter(tableau: Floats, lines: int, last: int, basis: Ints, column_of: Ints, first_slack: int, label: int) -> int:
     """Make `label` basic. Returns the label that left, or −1. The right side is column `last`."""
     width, entering = last + 1, column_of[label]
     leaving, lowest = -1, np.inf
@@ -110,9 +102,7 @@ def _enter(
 
 
 @inner
-def _read_checked(
-    payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats
-) -> bool:
+def _read_checked(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats) -> bool:
     """Read both mixtures off the tableaux, and test them against the payoffs themselves."""
     for label in range(rows + columns):
         strategies[label] = 0.0

@@ -49,7 +49,7 @@ def _is_stable(stages: Stages, stage: Stage, payoffs: Floats, row: int, unit: Fl
         )
         best = -np.inf
         for action in range(stages.options[stage.shape, player]):
-            best = max(best, own[np.uint32(moves[action])])
+            best = max(best, own[moves[action]])
         if (best - own[row]) * unit[player] > AIM:
             return False
     return True

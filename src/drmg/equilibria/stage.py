@@ -7,6 +7,7 @@ import numpy as np
 from drmg.equilibria.lemke_howson import scratch_sizes
 from drmg.kernels.arrays import Floats, Indices, Ints
 from drmg.kernels.compiling import inline
+from drmg.kernels.lanes import WIDTH, Lanes, counting_from, greater, lesser, load, smallest, spread, store, where
 from drmg.model import limits
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
@@ -37,15 +38,17 @@ class Lottery(NamedTuple):
 
 
 class StageScratch(NamedTuple):
+    """Arrays of rows are rounded up to whole vectors."""
+
     gains: Floats  # one player's gains: (recommended action, deviation), flat
     lowest: Floats  # (players,): each player's lowest payoff
     unit: Floats  # (players,): 1 over its range of payoffs
     welfare: Floats  # (rows,)
     nudge: Floats  # (rows,): rising and irregular, to break ties
     costs: Floats  # (rows,)
-    line: Floats  # (rows + 1,)
+    line: Floats  # (rows + WIDTH,)
     tableau: Floats
-    labels: Indices  # (rows,)
+    labels: Ints  # (rows,)
     choice: Indices  # the answer
     probability: Floats
     payoffs: Floats  # Nash alone: (players, rows), scaled to [0, 1]
@@ -65,7 +68,7 @@ def largest_support(stages: Stages, notion: int) -> Ints:
 def new_stage_scratch(stages: Stages, notion: int, *, solving: bool) -> StageScratch:
     players, widest = stages.options.shape[1], int(stages.options.max())
     gains = widest * (widest if notion == CE and len(stages.owner) > 1 else 1)
-    sizes = np.diff(stages.table_start)
+    sizes = -(-np.diff(stages.table_start) // WIDTH) * WIDTH
     rows = int(sizes.max()) if solving else 0
     tableau, integers = int(((largest_support(stages, notion) + 1) * sizes).max()), 0
     if notion == NASH:
@@ -82,9 +85,9 @@ def new_stage_scratch(stages: Stages, notion: int, *, solving: bool) -> StageScr
         np.empty(rows),
         order + 0.9 * (np.sqrt(order + 2.0) * 1e3 % 1),
         np.empty(rows),
-        np.empty(rows + 1),
+        np.empty(rows + WIDTH),
         np.empty(tableau * solving),
-        np.empty(rows, np.int32),
+        np.empty(rows, np.int64),
         np.empty(rows + 1, np.int32),
         np.empty(rows + 1),
         np.empty((players, rows * (notion == NASH))),
@@ -177,14 +180,14 @@ def strongest_temptation(
     scratch: StageScratch,
 ) -> tuple[float, int, int]:
     """The largest gain as a share of its player's range, with that player and the cell of its gains."""
-    largest, whose, where = -np.inf, 0, 0
+    largest, whose, which = -np.inf, 0, 0
     for player in range(len(scratch.unit)):
         lines = tabulate_gains(stages, stage, player, swaps, deviating, obeying, obeying[:0], lottery, scratch.gains)
         for cell in range(lines * stages.options[stage.shape, player]):
             gain = scratch.gains[cell] * scratch.unit[player]
             if gain > largest:
-                largest, whose, where = gain, player, cell
-    return largest, whose, where
+                largest, whose, which = gain, player, cell
+    return largest, whose, which
 
 
 @inline
@@ -195,23 +198,31 @@ def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageS
     rounding cannot change the answer, and it keeps the simplex method from cycling.
     """
     welfare, widest = scratch.welfare, 0.0
-    for row in range(stage.size):
-        welfare[row] = 0.0
+    for row in range(0, stage.size, WIDTH):
+        store(welfare, row, where(counting_from(row) < stage.size, 0.0, -np.inf))
     for player in range(len(scratch.unit)):
-        lowest, highest = np.inf, -np.inf
+        low, high = spread(np.inf), spread(-np.inf)
         for seat in range(stages.seat_start[player], stages.seat_start[player + 1]):
-            own, shares = payoffs[seat, stage.offset :], stages.table.share[seat, stage.column :]
-            for row in range(stage.size):
-                lowest, highest = min(lowest, own[row]), max(highest, own[row])
-                welfare[row] += stages.headcount[player] * shares[row] * own[row]
+            for row in range(0, stage.size, WIDTH):
+                inside = counting_from(row) < stage.size
+                own = where(inside, load(payoffs[seat], stage.offset + row), payoffs[seat, stage.offset])
+                share = stages.headcount[player] * load(stages.table.share[seat], stage.column + row)
+                low, high = lesser(low, own), greater(high, own)
+                store(welfare, row, load(welfare, row) + share * own)
+        lowest, highest = smallest(low), -smallest(-high)
         # Differences that are only rounding must not pass for incentives.
         span = highest - lowest + 1e-4 * max(abs(lowest), abs(highest))
         scratch.lowest[player], scratch.unit[player] = lowest, 1.0 / max(span, 1e-300)
         widest = max(widest, span * stages.headcount[player])
     unit, step, base = 1.0 / max(widest, 1e-300), 1e-9 / stage.size, welfare[0]
-    best, most = 0, -np.inf
-    for row in range(stage.size):
-        welfare[row] = (welfare[row] - base) * unit - step * scratch.nudge[row]
-        if welfare[row] > most:
-            best, most = row, welfare[row]
-    return best
+    loss, best = spread(np.inf), spread(0.0)
+    for row in range(0, stage.size, WIDTH):
+        scaled = (load(welfare, row) - base) * unit - step * load(scratch.nudge, row)
+        store(welfare, row, greater(scaled, -1e9))
+        loss, best = lesser(loss, -scaled), where(-scaled < loss, counting_from(row), best)
+    return place_of_smallest(loss, best)
+
+
+@inline
+def place_of_smallest(keys: Lanes, places: Lanes) -> int:
+    return int(smallest(where(keys <= smallest(keys), places, np.inf)))

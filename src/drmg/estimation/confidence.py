@@ -10,7 +10,7 @@ import numpy as np
 from drmg.estimation.counts import Counts
 from drmg.estimation.evidence import HIGH, LOW, Evidence
 from drmg.estimation.facts import Facts
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import Floats, floats
 from drmg.kernels.compiling import kernel
 from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
@@ -65,9 +65,8 @@ def gather_evidence(briefing: Briefing, counts: Counts, facts: Facts, budget: fl
         _check_min_probability(briefing, counts, facts.min_probability, slack)
         crowded = (rows.stop - rows.start + 1) * facts.min_probability > 1 + 1e-9
         complete[(crowded | (-np.expm1(-slack) < facts.min_probability)) & (rows.stop > rows.start)] = 1.0
-    return Evidence(
-        slack, complete, *_reward_bounds(briefing, counts, facts, budget), outside_values(briefing, open_world)
-    )
+    seen, unseen = _reward_bounds(briefing, counts, facts, budget)
+    return Evidence(slack, complete, seen, floats(unseen.swapaxes(1, 2)), outside_values(briefing, open_world))
 
 
 def outside_values(briefing: Briefing, open_world: bool) -> Floats:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs
-from drmg.kernels.compiling import inline, kernel
+from drmg.kernels.compiling import direct, inline, kernel
+from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
 from drmg.model.rows import Rows, same_rewards
 
@@ -88,6 +89,9 @@ def record_all(tally: Tally, rows: Ints, states: Indices, rewards: Floats, begin
     return len(rows)
 
 
+_record_directly = direct(record_all)
+
+
 class Counts:
     """Owns a `Tally`. Growing replaces `tally`, so read it afresh after any call here."""
 
@@ -117,13 +121,19 @@ class Counts:
             if done < 0:
                 raise too_many_rewards()
 
+    def add_one(self, row: int, state: int, rewards: list[float]) -> None:
+        self.make_room(1)
+        step = np.array([row], np.int64), np.array([state], np.int32), np.array([rewards], np.float64)
+        if _record_directly(self.tally, *step, 0) < 0:
+            raise too_many_rewards()
+
     def make_room(self, steps: int) -> None:
         tally, rows = self.tally, self.tally.rows
         needed = int(tally.totals[USED] + 2 * steps * (tally.totals[LONGEST] + 4))
         if needed > len(rows.weight):
-            longer = [grown(part, needed * 3 // 2) for part in rows[2:]]
+            longer = [grown(part, needed * 3 // 2) for part in (rows.next_state, rows.weight, rows.reward)]
             squares = grown(tally.squares, needed * 3 // 2) if len(tally.squares) else tally.squares
-            self.tally = tally._replace(rows=Rows(rows.start, rows.stop, *longer), squares=squares)
+            self.tally = tally._replace(rows=Rows._make((rows.start, rows.stop, *longer, False)), squares=squares)
 
     def hold_rows(self, count: int) -> None:
         if count > len(self.tally.visits):
@@ -142,6 +152,16 @@ class Counts:
         """The row and the position of every outcome seen in the first `count` rows."""
         rows = self.rows(count)
         return np.repeat(np.arange(count), rows.stop - rows.start), runs(rows.start, rows.stop - rows.start)
+
+
+def start_frequencies(briefing: Briefing, starts: Counts | None) -> Floats:
+    """(states,): the start distribution, or its estimate from one row of counts."""
+    if briefing.initial is not None or starts is None:
+        return np.asarray(briefing.initial)
+    rows, seen = starts.tally.rows, starts.outcomes(1)[1]
+    return floats(
+        np.bincount(rows.next_state[seen], rows.weight[seen], len(briefing.layout.states)) / max(starts.samples, 1)
+    )
 
 
 def too_many_rewards() -> ContradictionError:

@@ -15,7 +15,7 @@ class Evidence(NamedTuple):
     slack: Floats  # (rows,): ε, the radius of the row's confidence set
     complete: Floats  # (rows,): 1 where the row has no outcome left to discover
     seen_reward: Floats  # (2, outcomes, seats): bounds on each outcome's mean reward
-    unseen_reward: Floats  # (2, rows, seats): bounds on the reward of an outcome not yet seen
+    unseen_reward: Floats  # (2, seats, rows): bounds on the reward of an outcome not yet seen
     outside: Floats  # (horizon + 1, 2, players): bounds on the value of a state not yet seen; ±inf if none can be
 
 

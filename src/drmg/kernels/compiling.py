@@ -18,15 +18,18 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 
+from drmg.kernels.indexing import ForwardIndexing
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from drmg\.([\w.]+) import", re.MULTILINE)
+_LEAN = {"_nrt": False, "pipeline_class": ForwardIndexing}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python may call. It frees the GIL and may not allocate arrays."""
-    return _compile(function, nogil=True, _nrt=False)
+    """Compile a function that Python may call. It frees the GIL, and may not allocate or compute a negative index."""
+    return _compile(function, nogil=True, **_LEAN)
 
 
 def allocating(function: Function) -> Function:
@@ -36,12 +39,29 @@ def allocating(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function for kernels alone. Python must not call it: it has no entry for that."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    return _compile(function, **_LEAN, no_cpython_wrapper=True)
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, and always inlined, so that records of many arrays cost nothing to pass."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, **_LEAN, no_cpython_wrapper=True, forceinline=True)
+
+
+def small(function: Function) -> Function:
+    """A kernel that Python may call, and that other kernels inline."""
+    return _compile(function, **_LEAN, forceinline=True)
+
+
+def direct(compiled: Function) -> Function:
+    """A kernel that trusts every call to pass the types of the first. See `entry_for`."""
+    entry = None
+
+    def call(*arguments: object) -> object:
+        nonlocal entry
+        entry = entry or entry_for(compiled, *arguments)
+        return entry(*arguments)
+
+    return cast(Function, call)
 
 
 def entry_for(compiled: Function, *example: object) -> Function:
@@ -52,7 +72,7 @@ def entry_for(compiled: Function, *example: object) -> Function:
     return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
     # Numba reads its cache folder when a function is decorated, so other libraries' kernels are unaffected.
     outside = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root(outside) / _fingerprint(Path(function.__code__.co_filename)))

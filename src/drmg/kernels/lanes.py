@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.arrays import Floats, Indices, Ints
 
 WIDTH = 8
 
@@ -61,7 +61,7 @@ _LANES, _MASK = _VectorType("Lanes"), _VectorType("Mask")
 
 
 def _pack(builder: Any, scalars: list[Any]) -> Any:
-    vector = ir.Constant(_FLOATS, ir.Undefined)
+    vector = ir.Constant(ir.VectorType(scalars[0].type, WIDTH), ir.Undefined)
     for lane, scalar in enumerate(scalars):
         vector = builder.insert_element(vector, scalar, ir.IntType(32)(lane))
     return vector
@@ -135,6 +135,14 @@ def _any_lane(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
 
 
+def _smallest(builder: Any, lanes: Any) -> Any:
+    for distance in (4, 2, 1):
+        order = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), [lane ^ distance for lane in range(WIDTH)])
+        other = builder.shuffle_vector(lanes, lanes, order)
+        lanes = builder.select(builder.fcmp_ordered("<", lanes, other), lanes, other)
+    return builder.extract_element(lanes, ir.IntType(32)(0))
+
+
 def _shifted(instruction: str) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Any) -> Any:
         bits = getattr(builder, instruction)(builder.bitcast(lanes, _BITS), ir.Constant(_BITS, [52] * WIDTH))
@@ -155,6 +163,11 @@ greater: Callable[[Lanes, Lanes | float], Lanes] = _function(
 )
 sqrt: Callable[[Lanes], Lanes] = _function(_LANES, _square_root)
 any_lane: Callable[[Mask], bool] = _function(types.boolean, _any_lane)
+smallest: Callable[[Lanes], float] = _function(types.float64, _smallest)
+# Lane k of counting_from(x) is x + k.
+counting_from: Callable[[float], Lanes] = _function(
+    _LANES, lambda builder, lanes: builder.fadd(lanes, ir.Constant(_FLOATS, [float(lane) for lane in range(WIDTH)]))
+)
 # These two move a float's lowest bits into its exponent, and read its exponent: `exp` and `log` build on them.
 to_exponent: Callable[[Lanes], Lanes] = _function(_LANES, _shifted("shl"))
 exponent_of: Callable[[Lanes], Lanes] = _function(_LANES, _shifted("lshr"))
@@ -188,20 +201,33 @@ def _store(context: Any, array: Any, position: Any, lanes: Any) -> Any:
     return (types.none(array, types.int64, _LANES), lower) if array.layout == "C" else None
 
 
-def _gather(context: Any, table: Any, picks: Any, position: Any, column: Any) -> Any:
+def _store_whole(context: Any, array: Any, position: Any, lanes: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scalars = []
-        for lane in range(WIDTH):
-            place = [arguments[2], ir.IntType(64)(lane)]
-            pick = builder.load(_address(context, builder, picks, arguments[1], place))
-            place = [pick, arguments[3]][: table.ndim]
-            scalars.append(builder.load(_address(context, builder, table, arguments[0], place)))
-        return _pack(builder, scalars)
+        address = builder.bitcast(_vector_address(context, builder, array, *arguments[:2]), _BITS.as_pointer())
+        builder.store(builder.fptosi(arguments[2], _BITS), address, align=8)
+        return context.get_dummy_value()
 
-    return _LANES(table, picks, types.int64, types.int64), lower
+    return (types.none(array, types.int64, _LANES), lower) if array.dtype == types.int64 else None
+
+
+def _gather(context: Any, table: Any, places: Any, position: Any, shift: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view, scalars = context.make_array(table)(context, builder, arguments[0]), []
+        origin = builder.gep(view.data, [arguments[3]])
+        first = builder.bitcast(_vector_address(context, builder, places, *arguments[1:3]), ir.IntType(64).as_pointer())
+        for lane in range(WIDTH):
+            place = builder.load(builder.gep(first, [ir.IntType(64)(lane)]))
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, builder.add(place, arguments[3]), view.nitems, 0)
+            scalars.append(builder.load(builder.gep(origin, [place])))
+        packed = _pack(builder, scalars)
+        return packed if table.dtype == types.float64 else builder.sitofp(packed, _FLOATS)
+
+    return (_LANES(table, places, types.int64, types.int64), lower) if table.layout == "C" else None
 
 
 load: Callable[[Floats, int], Lanes] = intrinsic(_load)
 store: Callable[[Floats, int, Lanes], None] = intrinsic(_store)
-# gather(table, picks, j, column) is table[picks[j, lane], column] in each lane. A flat table ignores `column`.
-gather: Callable[[Floats, Ints, int, int], Lanes] = intrinsic(_gather)
+store_whole: Callable[[Ints, int, Lanes], None] = intrinsic(_store_whole)
+# gather(table, places, j, shift) is table.flat[places[j, lane] + shift] in each lane, as floats.
+gather: Callable[[Floats | Ints | Indices, Ints, int, int], Lanes] = intrinsic(_gather)

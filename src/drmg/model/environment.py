@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -29,10 +29,9 @@ class Briefing:
 
     @classmethod
     def of(cls, game: MarkovGame) -> Briefing:
-        first = game.reward[game.outcome_start[:-1]]
-        fixed = np.array_equal(np.repeat(first, np.diff(game.outcome_start), axis=0), game.reward)
+        rewards = game.reward[game.outcome_start[:-1]] if game.rows.one_reward else None
         span = np.array([game.reward.min(axis=0), game.reward.max(axis=0)])
-        return cls(game.layout, game.discount, span, game.initial, first if fixed else None)
+        return cls(game.layout, game.discount, span, game.initial, rewards)
 
     def by_step(self) -> Briefing:
         """The same briefing with separate rows for each step."""
@@ -56,6 +55,14 @@ class Briefing:
         """The widest spread that any agent's total reward could have."""
         lasting = np.sum(self.discount ** np.arange(self.layout.horizon))
         return float(lasting * np.ptp(self.player_range(with_zero=bool(self.layout.terminal.any())), axis=0).max())
+
+
+def named_actions(actions: Mapping[str, Sequence[Label]] | Legal) -> tuple[list[str], list[list[Label]]]:
+    """The agents and their actions, from a mapping by name or from lists in order."""
+    named = actions if isinstance(actions, Mapping) else dict(enumerate(actions))
+    if any(isinstance(own, str) or not isinstance(own, Iterable) for own in named.values()):
+        raise DrmgError(f"actions must list each agent's actions, such as [[0, 1], [0, 1]], not {actions!r}")
+    return [str(agent) for agent in named], [list(own) for own in named.values()]
 
 
 def checked_reward_range(reward_range: object, agents: int) -> Floats:

@@ -154,16 +154,19 @@ class MarkovGame:
 
     @property
     def terminal(self) -> tuple[Label, ...]:
-        return tuple(self.states[position] for position in np.flatnonzero(self.layout.terminal))
+        return tuple(self.states[position] for position in np.flatnonzero(self.layout.terminal).tolist())
 
     @cached_property
     def rows(self) -> Rows:
         starts = self.outcome_start
-        return Rows(starts[:-1], starts[1:], self.next_state, self.probability, self.reward)
+        changes = (self.reward[1:] != self.reward[:-1]).any(axis=1)
+        changes[starts[1:-1] - 1] = False
+        return Rows(starts[:-1], starts[1:], self.next_state, self.probability, self.reward, not changes.any())
 
     def __repr__(self) -> str:
         actions = "×".join(str(len(own)) for own in self.actions)
-        return f"<{type(self).__name__} {self.name}: {len(self.states):,} states, {actions} actions, horizon {self.horizon}>"
+        sizes = f"{len(self.states):,} states, {actions} actions, horizon {self.horizon}"
+        return f"<{type(self).__name__} {self.name}: {sizes}>"
 
 
 def start_distribution(layout: Layout, initial: Any) -> Floats:

@@ -73,7 +73,7 @@ class Layout:
         labels = tuple(tuple(own) for own in actions)
         return cls(horizon, layers, states, tuple(agents), labels, terminal, options, listed, **more)
 
-    # A layout that indexes its rows in another way overrides from here to `joint_action`.
+    # A layout that indexes its rows in another way overrides from here to `choice_of`.
 
     @cached_property
     def owner(self) -> Ints:
@@ -94,11 +94,11 @@ class Layout:
 
     def joint_action(self, node: int, choice: int, rng: np.random.Generator | None = None) -> tuple[Label, ...]:
         """Each agent's action in a node's row number `choice`."""
-        reversed_labels = []
-        for agent in reversed(range(len(self.agents))):
-            choice, place = divmod(choice, int(self.options[node, agent]))
-            reversed_labels.append(self.actions[agent][self.legal[self.legal_start[node, agent] + place]])
-        return tuple(reversed(reversed_labels))
+        return joint_from_menu(self.legal_actions(node), choice)
+
+    def choice_of(self, node: int, joint_action: Sequence[Label]) -> int:
+        """The inverse of `joint_action`."""
+        return choice_from_menu(self.legal_actions(node), joint_action)
 
     @cached_property
     def row_start(self) -> Ints:
@@ -186,8 +186,11 @@ class Layout:
 
     def legal_actions(self, node: int) -> tuple[tuple[Label, ...], ...]:
         """Each agent's legal actions at a node."""
-        spans = zip(self.actions, self.legal_start[node], self.options[node], strict=True)
-        return tuple(tuple(own[k] for k in self.legal[start : start + size]) for own, start, size in spans)
+        spans = zip(self.actions, self.legal_start[node].tolist(), self.options[node].tolist(), strict=True)
+        return tuple(
+            own if size == len(own) else tuple(own[k] for k in self.legal[start : start + size])
+            for own, start, size in spans
+        )
 
     @cached_property
     def state_positions(self) -> Mapping[Label, int]:
@@ -246,6 +249,25 @@ class Layout:
 
     def _legal_spans(self) -> tuple[Ints, Ints]:
         return self.legal_start[:, 0], self.options.sum(axis=1)
+
+
+def joint_from_menu(menu: Sequence[Sequence[Label]], choice: int) -> tuple[Label, ...]:
+    """Joint action number `choice`, given each agent's legal actions."""
+    backwards = []
+    for own in reversed(menu):
+        choice, place = divmod(choice, len(own))
+        backwards.append(own[place])
+    return tuple(reversed(backwards))
+
+
+def choice_from_menu(menu: Sequence[Sequence[Label]], joint_action: Sequence[Label]) -> int:
+    choice = 0
+    try:
+        for own, action in zip(menu, joint_action, strict=True):
+            choice = choice * len(own) + own.index(action)
+    except (TypeError, ValueError):
+        raise DrmgError(f"{joint_action!r} is not a legal joint action here, where the agents have {menu}") from None
+    return choice
 
 
 def check_size(horizon: object, states: int, agents: int) -> int:

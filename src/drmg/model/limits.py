@@ -5,6 +5,8 @@ from drmg.model.errors import TooLargeError
 MOST_STEPS = 100_000
 MOST_AGENTS = 30
 MOST_TRANSITIONS = 500_000_000
+# Rows that a learner keeps counts for.
+MOST_LEARNED_ROWS = 100_000_000
 # Joint actions in one state, times agents.
 MOST_STAGE_PAYOFFS = 50_000_000
 # Steps × states × agents: the values that one backward pass holds.

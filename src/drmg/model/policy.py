@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -106,9 +107,24 @@ class Policy:
         node, choices, weights = self._lottery(step, state)
         return {self.layout.joint_action(node, c): p for c, p in zip(choices, weights, strict=True)}
 
-    def act(self, step: int, state: Label, rng: np.random.Generator | int | None = None) -> tuple[Label, ...]:
-        """Draw a joint action: one label an agent. `rng` is a generator or a seed."""
-        node, choices, weights = self._lottery(step, state)
+    def act(
+        self,
+        step: int,
+        state: Label,
+        rng: np.random.Generator | int | None = None,
+        *,
+        default: Sequence[Label] | None = None,
+    ) -> tuple[Label, ...]:
+        """Draw a joint action: one label an agent. `rng` is a generator or a seed.
+
+        In a state that the policy knows nothing about, it gives `default`, or raises UnknownStateError.
+        """
+        try:
+            node, choices, weights = self._lottery(step, state)
+        except UnknownStateError:
+            if default is None:
+                raise
+            return tuple(default)
         if len(choices) == 1 and self.layout.headcount.max() == 1:
             return self.layout.joint_action(node, choices[0])
         rng = np.random.default_rng(rng)
@@ -127,7 +143,7 @@ class Policy:
     def on(self, layout: Layout) -> Policy:
         """This policy in another layout's numbering, matched by the labels of states and actions."""
         own = self.layout
-        if own.matches(layout):
+        if own.matches(layout) and not (self.partial and (self.support.size < (own.choices > 0)).any()):
             return self if own is layout else Policy(layout, self.support, self.partial)
         if own.horizon != layout.horizon or len(own.agents) != len(layout.agents):
             sizes = [f"{len(each.agents)} agents and horizon {each.horizon}" for each in (own, layout)]
@@ -161,7 +177,8 @@ class Policy:
         position, step = self.layout.state_position(state), int(step)
         first, size = self.support.first[step, position], self.support.size[step, position]
         if size == 0:
-            why = "is terminal" if self.layout.terminal[position] else f"does not occur at step {step}"
+            why = "was never played from while learning" if self.partial else f"does not occur at step {step}"
+            why = "is terminal" if self.layout.terminal[position] else why
             raise UnknownStateError(f"state {state!r} {why}, so there is no action to take")
         span = slice(first, first + size)
         node = self.layout.nodes(step, position)

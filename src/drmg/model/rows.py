@@ -7,13 +7,14 @@ from drmg.kernels.compiling import inline, kernel
 
 
 class Rows(NamedTuple):
-    """Row r holds the outcomes `start[r] : stop[r]`. A game's weights are probabilities, a learner's counts."""
+    """Row r holds the outcomes `start[r] : stop[r]`. Weights are probabilities or counts."""
 
     start: Ints  # (rows,)
     stop: Ints  # (rows,)
     next_state: Indices  # (outcomes,)
     weight: Floats  # (outcomes,)
     reward: Floats  # (outcomes, seats)
+    one_reward: bool = False  # a known game whose rows each pay the same in all their outcomes
 
 
 @inline

@@ -11,6 +11,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices, ints
 from drmg.kernels.compiling import inline
+from drmg.kernels.lanes import WIDTH
 
 
 class StageTable(NamedTuple):
@@ -53,6 +54,9 @@ def joint_action_table(options: Ints) -> StageTable:
 
 
 def side_by_side(tables: list[StageTable]) -> StageTable:
+    """Blank columns at the end let a kernel read a whole vector from any row."""
+    blank = np.zeros((len(tables[0].action), WIDTH), np.int32)
+    tables = [*tables, StageTable(blank, np.zeros(blank.shape), ints(blank), blank[0, :0])]
     offsets = np.cumsum([0] + [len(table.moves) for table in tables])
     return StageTable(
         indices(np.hstack([table.action for table in tables])),

@@ -20,7 +20,7 @@ from drmg.equilibria.stage import (
 from drmg.estimation.evidence import HIGH, LOW
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline, kernel
-from drmg.kernels.lanes import WIDTH
+from drmg.kernels.lanes import WIDTH, counting_from, spread, store_whole
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
 from drmg.planning.row_values import Outlook, RowScratch, Valuation, value_rows
@@ -53,7 +53,8 @@ class Plan(NamedTuple):
 class Scratch(NamedTuple):
     rows: RowScratch
     stage: StageScratch
-    groups: Ints  # (n, WIDTH): the numbers of the rows being valued
+    numbers: Ints  # (n * WIDTH,): the rows being valued
+    groups: Ints  # (n, WIDTH): a view of the same
     payoffs: Floats  # (tracks, seats, n * WIDTH)
     nothing: Floats  # (0, 0)
 
@@ -73,26 +74,29 @@ def backward_pass(
 
     `plan.extremes` follows where `states` are all of them. Otherwise it waits for `find_extremes`.
     """
-    capacity = scratch.groups.size
+    capacity = len(scratch.numbers) - WIDTH
     for step in range(stop_step - 1, first_step - 1, -1):
         outlook = Outlook(step, plan.values[step + 1], plan.extremes[step + 1])
         begin = 0
         while begin < len(states):
             # Rows are valued in blocks, which fills the lanes and stays in the processor's cache.
-            end, filled, row = begin, 0, 0
+            end, filled = begin, 0
             while end < len(states):
                 node = node_at(stages.layers, step, states[end])
                 if filled + stages.row_start[node + 1] - stages.row_start[node] > capacity:
                     break
-                for row in range(stages.row_start[node], stages.row_start[node + 1]):
-                    scratch.groups[filled >> 3, filled & 7] = row
-                    filled += 1
+                for row in range(stages.row_start[node], stages.row_start[node + 1], WIDTH):
+                    store_whole(scratch.numbers, filled + row - stages.row_start[node], counting_from(row))
+                filled += stages.row_start[node + 1] - stages.row_start[node]
                 end += 1
-            while filled % WIDTH:
-                scratch.groups[filled >> 3, filled & 7] = row
-                filled += 1
+            store_whole(scratch.numbers, filled, spread(scratch.numbers[0]))
             value_rows(
-                valuation, outlook, scratch.groups[: filled // WIDTH], scratch.rows, scratch.payoffs, scratch.nothing
+                valuation,
+                outlook,
+                scratch.groups[: (filled + WIDTH - 1) // WIDTH],
+                scratch.rows,
+                scratch.payoffs,
+                scratch.nothing,
             )
 
             offset = 0

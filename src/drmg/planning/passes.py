@@ -50,7 +50,7 @@ def new_valuation(
     """By default, one track valued by the rows as they stand. Each track backs up its own next values."""
     return Valuation(
         method,
-        rows,
+        rows._replace(one_reward=rows.one_reward and method == KNOWN),
         checked_ball(ball).for_kernels(ball.radii(len(layout.agents))),
         float(discount),
         layout.owner,
@@ -77,11 +77,13 @@ def new_plan(layout: Layout, decision: Decision, support: Support | None = None)
 
 
 def new_scratch(layout: Layout, decision: Decision, longest_row: int) -> Scratch:
-    groups = -(-max(_ROWS_IN_A_BLOCK, int(np.diff(layout.stages.table_start).max())) // WIDTH)
+    groups = -(-max(_ROWS_IN_A_BLOCK, int(np.diff(layout.stages.table_start).max())) // WIDTH) + 1
+    numbers = np.zeros(groups * WIDTH, np.int64)
     return Scratch(
         new_row_scratch(longest_row),
         new_stage_scratch(layout.stages, decision.notion, solving=decision.solved_track != GIVEN),
-        np.zeros((groups, WIDTH), np.int64),
+        numbers,
+        numbers.reshape(groups, WIDTH),
         np.zeros((len(decision.rules), len(layout.owner), groups * WIDTH)),
         _NOTHING,
     )
@@ -145,9 +147,9 @@ def full_pass(
     return plan._replace(support=plan.support._replace(choice=choice, probability=probability))
 
 
-def policy_of(layout: Layout, plan: Plan, *, partial: bool = False) -> Policy:
+def policy_of(layout: Layout, support: Support, *, partial: bool = False) -> Policy:
     """A copy of the play in a plan that will be rewritten."""
-    support = plan.support._replace(first=plan.support.first.copy(), size=plan.support.size.copy())
+    support = support._replace(first=support.first.copy(), size=support.size.copy())
     return Policy(layout, Support(support.first, support.size, *_packed(support, 0, layout.horizon, 0)), partial)
 
 

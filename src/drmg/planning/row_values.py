@@ -13,9 +13,22 @@ from drmg.estimation.tails import push_tails
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline, kernel
 from drmg.kernels.lane_math import sort_lanes
-from drmg.kernels.lanes import WIDTH, Lanes, gather, greater, lesser, load, spread, sqrt, store, where
+from drmg.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    gather,
+    greater,
+    lesser,
+    load,
+    smallest,
+    spread,
+    sqrt,
+    store,
+    store_whole,
+    where,
+)
 from drmg.model.rows import Rows
-from drmg.uncertainty.ball import KernelBall
+from drmg.uncertainty.ball import PLAIN_PYTHON, KernelBall
 from drmg.uncertainty.batch import Batch, mean_of, new_batch
 from drmg.uncertainty.worst_case import worst_value
 
@@ -49,6 +62,8 @@ class Valuation(NamedTuple):
 class RowScratch(NamedTuple):
     batch: Batch
     positions: Ints  # (outcomes, WIDTH): where each outcome stands in the rows
+    reward_places: Ints  # (outcomes, WIDTH): where its rewards start, in the flattened rewards
+    value_places: Ints  # (outcomes, WIDTH): where its next state's values start, likewise
     counts: Floats  # (outcomes, WIDTH): its weight there, or 0 past the row's end
 
 
@@ -62,7 +77,7 @@ class Outlook(NamedTuple):
 
 def new_row_scratch(longest: int) -> RowScratch:
     batch = new_batch(longest)
-    return RowScratch(batch, batch.states.copy(), batch.weights.copy())
+    return RowScratch(batch, batch.states.copy(), batch.states.copy(), batch.states.copy(), batch.weights.copy())
 
 
 @kernel
@@ -75,7 +90,9 @@ def value_rows(
     outcome's probability and, after all outcomes, each row's free mass.
     """
     for group in range(len(groups)):
-        length, visits = _load_rows(valuation.rows, groups, group, scratch)
+        length, visits = _load_rows(valuation.rows, outlook.values.shape[1], groups, group, scratch)
+        for j in range(length if valuation.ball.kind == PLAIN_PYTHON else 0):
+            store_whole(scratch.batch.states, j, gather(valuation.rows.next_state, scratch.positions, j, 0))
         if valuation.method != WITHIN_SETS:
             share = 1.0 / greater(visits, 1e-300)
             for j in range(length):
@@ -93,21 +110,20 @@ def value_rows(
 
 
 @inline
-def _load_rows(rows: Rows, groups: Ints, group: int, scratch: RowScratch) -> tuple[int, Lanes]:
-    length = 1
-    for lane in range(WIDTH):
-        row = np.uint64(groups[group, lane])
-        length = max(length, rows.stop[row] - rows.start[row])
-    for lane in range(WIDTH):
-        row = np.uint64(groups[group, lane])
-        start, last = rows.start[row], rows.stop[row] - 1
-        for j in range(length):
-            position = np.uint64(max(min(start + j, last), 0))
-            scratch.positions[j, lane], scratch.batch.states[j, lane] = position, rows.next_state[position]
-            scratch.counts[j, lane] = rows.weight[position] * (start + j <= last)
-    visits = spread(0.0)
+def _load_rows(rows: Rows, columns: int, groups: Ints, group: int, scratch: RowScratch) -> tuple[int, Lanes]:
+    start, last = gather(rows.start, groups, group, 0), gather(rows.stop, groups, group, 0) - 1.0
+    length, visits = max(1, 1 - int(smallest(start - last))), spread(0.0)
     for j in range(length):
-        visits += load(scratch.counts, j)
+        position = greater(lesser(start + j, last), 0.0)
+        store_whole(scratch.positions, j, position)
+        if j == 0 or not rows.one_reward:
+            store_whole(scratch.reward_places, j, position * rows.reward.shape[1])
+    for j in range(length):
+        count = where(start + j <= last, gather(rows.weight, scratch.positions, j, 0), 0.0)
+        state = gather(rows.next_state, scratch.positions, j, 0)
+        store(scratch.counts, j, count)
+        store_whole(scratch.value_places, j, state * columns)
+        visits += count
     return length, visits
 
 
@@ -123,14 +139,15 @@ def _value_tracks(
     explain: bool,
 ) -> None:
     batch, player, discount = scratch.batch, valuation.owner[seat], valuation.discount
-    value = spread(0.0)
+    value = reward = spread(0.0)
     for track, source in enumerate(valuation.sources):
         if track == 0 or source != valuation.sources[track - 1]:
             column, lowest = source * len(valuation.ball.radii) + player, spread(np.inf)
             for j in range(length):
-                reward = gather(valuation.rows.reward, scratch.positions, j, seat)
-                store(batch.values, j, reward + discount * gather(outlook.values, batch.states, j, column))
-                lowest = lesser(lowest, reward)
+                if j == 0 or not valuation.rows.one_reward:
+                    reward = gather(valuation.rows.reward, scratch.reward_places, j, seat)
+                    lowest = lesser(lowest, reward)
+                store(batch.values, j, reward + discount * gather(outlook.values, scratch.value_places, j, column))
             floor = lowest + discount * outlook.extremes[LOW, column]
             value = worst_value(valuation.ball, player, batch, length, floor, explain)
         store(payoffs[track, seat], group * WIDTH, value)
@@ -154,8 +171,11 @@ def _add_bonus(
     second = valuation.sources[min(1, len(valuation.sources) - 1)] * players + player
     width, rarest, variance = spread(0.0), visits, spread(0.0)
     for j in range(length):
-        one, other = (gather(outlook.values, batch.states, j, first), gather(outlook.values, batch.states, j, second))
-        reward = gather(valuation.rows.reward, scratch.positions, j, seat)
+        one, other = (
+            gather(outlook.values, scratch.value_places, j, first),
+            gather(outlook.values, scratch.value_places, j, second),
+        )
+        reward = gather(valuation.rows.reward, scratch.reward_places, j, seat)
         store(batch.values, j, reward + 0.5 * valuation.discount * (one + other))
         width += load(batch.weights, j) * valuation.discount * (one - other)
         rarest = lesser(rarest, where(load(scratch.counts, j) > 0.0, load(scratch.counts, j), visits))
@@ -191,7 +211,7 @@ def _furthest_value(valuation: Valuation, outlook: Outlook, player: int, column:
 def _conceivable(
     valuation: Valuation, outlook: Outlook, groups: Ints, group: int, seat: int, column: int, end: int
 ) -> Lanes:
-    reward = gather(valuation.evidence.unseen_reward[end], groups, group, seat)
+    reward = gather(valuation.evidence.unseen_reward[end, seat], groups, group, 0)
     return reward + _furthest_value(valuation, outlook, valuation.owner[seat], column, end)
 
 
@@ -222,13 +242,13 @@ def _bound_tracks(
             furthest = -discount * max(outlook.extremes[HIGH, column], outside[HIGH, player] - outside[LOW, player])
         else:
             furthest = _furthest_value(valuation, outlook, player, column, end)
-        unseen_reward = paid * gather(evidence.unseen_reward[end], groups, group, seat)
+        unseen_reward = paid * gather(evidence.unseen_reward[end, seat], groups, group, 0)
 
         # Sorted so that the end being bounded comes first, behind one line for all outcomes not yet seen.
         order, lowest = -1.0 if side == UPPER else 1.0, spread(np.inf)
         for j in range(length):
-            reward = paid * gather(evidence.seen_reward[end], scratch.positions, j, seat)
-            value = reward + sign * discount * gather(outlook.values, batch.states, j, column)
+            reward = paid * gather(evidence.seen_reward[end], scratch.reward_places, j, seat)
+            value = reward + sign * discount * gather(outlook.values, scratch.value_places, j, column)
             store(batch.values, j + 1, order * where(seen, value, unseen_reward + furthest))
             store(batch.weights, j + 1, greater(load(scratch.counts, j) - 1.0, 0.0))
             lowest = lesser(lowest, where(seen, reward, unseen_reward))

@@ -38,8 +38,9 @@ def worst_tv(batch: Batch, length: int, radius: float, free: bool, floor: Lanes,
     lowest, cut = span_of(values, length)
     low, probes = lowest, 0
     while any_lane(low < cut):
-        # A small radius is spent on the top value or two. Past those, halving beats picking them off.
-        probe = cut if probes < 2 else 0.5 * (low + cut)
+        # A small radius is spent on the top few values. Past those, halving beats picking them off.
+        halving = probes >= 4
+        probe = 0.5 * (low + cut) if halving else cut
         probe = where(probe > low, probe, cut)
         mass, below, above = spread(0.0), low, cut
         for j in range(length):
@@ -47,7 +48,8 @@ def worst_tv(batch: Batch, length: int, radius: float, free: bool, floor: Lanes,
             reached = value >= probe
             mass += where(reached, load(weights, j), 0.0)
             below = greater(below, where(reached, -np.inf, value))
-            above = lesser(above, where(reached, value, np.inf))
+            if halving:
+                above = lesser(above, where(reached, value, np.inf))
         low, cut = where(mass <= radius, low, above), where(mass <= radius, below, cut)
         probes += 1
     clipped = spread(0.0)

@@ -1,0 +1,50 @@
+"""Every algorithm by name, with the access and the balls that it takes. Importing this loads none of them."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from drmg.model.errors import DrmgError
+
+ENTRY_POINTS = {"online": "drmg.learn", "generative": "drmg.learn_generative", "offline": "drmg.learn_offline"}
+
+
+class Algorithm(NamedTuple):
+    name: str
+    access: str  # a key of ENTRY_POINTS
+    home: str  # "module:name" within drmg.learners
+    balls: tuple[str, ...] = ()  # class names; empty for any
+
+    def load(self) -> Callable[..., Any]:
+        module, _, name = self.home.partition(":")
+        return getattr(import_module(f"drmg.learners.{module}"), name)  # type: ignore[no-any-return]
+
+    def check_options(self, given: Iterable[str], supplied: Iterable[str] = ()) -> None:
+        """`supplied` are the keywords that the entry point fills in itself."""
+        parameters = inspect.signature(self.load()).parameters.values()
+        known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name not in supplied]
+        for name in given:
+            if name not in known:
+                raise DrmgError(f"{self.name} has no setting {name!r}; its settings are {', '.join(known) or 'none'}")
+
+
+ALGORITHMS = (
+    Algorithm("certified", "online", "certified:Learner"),
+    Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL")),
+    Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
+)
+
+
+def find_algorithm(name: object, access: str, ball: object) -> Algorithm:
+    named = [each for each in ALGORITHMS if isinstance(name, str) and each.name == name.lower()]
+    fitting = [each for each in named if each.access == access]
+    if not fitting:
+        offered = ", ".join(each.name for each in ALGORITHMS if each.access == access)
+        needs = " or ".join(f"{each.access} access ({ENTRY_POINTS[each.access]})" for each in named)
+        problem = f"{name} needs {needs}" if named else f"there is no algorithm {name!r}"
+        raise DrmgError(f"{problem}; the {access} algorithms are {offered}")
+    balls = fitting[0].balls
+    if balls and not {kind.__name__ for kind in type(ball).__mro__} & set(balls):
+        raise DrmgError(f"{fitting[0].name} takes only {' and '.join(balls)} balls, not {ball!r}")
+    return fitting[0]

@@ -1,0 +1,77 @@
+"""What the data prove about a policy, in numbers and in words."""
+
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+from drmg.kernels.arrays import Floats
+from drmg.model.policy import Policy
+from drmg.planning.knowledge import Knowledge
+from drmg.planning.obstacles import obstacles
+
+# With no target, a bound within this share of the range of returns counts as closed.
+_CLOSED = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """With probability `confidence`, and given `assumptions`, the policy's true gains and values obey these bounds."""
+
+    gap: float  # at most
+    gains: Floats  # (agents,): at most
+    values: Floats  # (agents,): at least, in every world within the ball
+    confidence: float
+    agents: tuple[str, ...]
+    equilibrium: str
+    ball: str
+    assumptions: tuple[str, ...]
+    explanation: str  # why the gap is still wide and what would close it; empty if it met its target
+
+    @property
+    def statement(self) -> str:
+        """The certificate as one sentence, with each figure rounded to the safe side."""
+        floors = [_rounded(value, ROUND_FLOOR) for value in self.values]
+        each = ", ".join(
+            f"{agent} can expect at least {floor}" for agent, floor in zip(self.agents, floors, strict=True)
+        )
+        if len(set(floors)) == 1:
+            each = f"each can expect at least {floors[0]}"
+        gap = _rounded(self.gap, ROUND_CEILING)
+        return (
+            f"With {100 * self.confidence:.10g}% confidence, no agent can gain more than {gap} "
+            f"by deviating ({self.equilibrium.upper()}), and in every world within {self.ball}, {each}."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.statement} {self.explanation}".strip()
+
+
+def certificate_for(knowledge: Knowledge, policy: Policy, target_gap: float | None = None) -> Certificate:
+    """`policy` must be in the knowledge's layout, and say what to do in every state of it."""
+    bounds = knowledge.bounds(policy)
+    target = _CLOSED * knowledge.briefing.return_range if target_gap is None else target_gap
+    explanation = "" if bounds.gap <= target else " ".join(obstacles(knowledge, policy, bounds.gap))
+    about = knowledge.facts.confidence, knowledge.layout.agents, knowledge.equilibrium.lower(), repr(knowledge.ball)
+    return Certificate(bounds.gap, bounds.gains, bounds.values, *about, _assumptions(knowledge), explanation)
+
+
+def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:
+    facts, briefing = knowledge.facts, knowledge.briefing
+    steps = "state and joint action, at any step" if briefing.layout.layers == 1 else "step, state and joint action"
+    listed = [f"Each outcome is a fresh draw from a distribution that depends only on the {steps}."]
+    if briefing.initial is None:
+        listed.append("Each episode's first state is a fresh draw from one distribution.")
+    if briefing.rewards is None:
+        listed.append(f"Rewards lie between {briefing.reward_range.min():g} and {briefing.reward_range.max():g}.")
+    if facts.noisy_rewards and briefing.rewards is None:
+        listed.append("Rewards are noisy, and the worst case acts on each next state's mean reward.")
+    if facts.fixed_rewards:
+        listed.append("Rewards depend on the state and the actions alone (fixed_rewards).")
+    if facts.min_probability is not None:
+        listed.append(f"No outcome is possible but rarer than {facts.min_probability:g} (min_probability).")
+    if facts.states is not None:
+        listed.append(f"There are {facts.states:,} states (states).")
+    return (*listed, *knowledge.assumptions)
+
+
+def _rounded(number: float, rounding: str) -> str:
+    return f"{float(Context(prec=4, rounding=rounding).create_decimal(float(number))):g}"

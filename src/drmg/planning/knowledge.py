@@ -1,0 +1,183 @@
+"""What counts say about a game: a good policy, and bounds on any policy that hold with high confidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from drmg.estimation import confidence
+from drmg.estimation.counts import Counts, start_frequencies
+from drmg.estimation.evidence import Evidence
+from drmg.estimation.facts import Facts
+from drmg.kernels.arrays import Flags, Floats
+from drmg.model.environment import Briefing
+from drmg.model.errors import ContradictionError, DrmgError
+from drmg.model.layout import Layout
+from drmg.model.policy import Policy
+from drmg.planning.backward import DEVIATE, FOLLOW, GAIN, Decision, Plan
+from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of, outlook_of, row_payoffs
+from drmg.planning.row_values import (
+    BONUS_TERMS,
+    DIFFERENCE,
+    LOWER,
+    MIDDLE,
+    PER_DEVIATION,
+    PER_SURPRISE,
+    UPPER,
+    WITH_BONUS,
+    WITHIN_SETS,
+    Valuation,
+)
+from drmg.uncertainty.ball import Ball, checked_ball
+from drmg.uncertainty.contamination import Contamination
+
+# The tracks of a certificate: the best deviation's value at most, the value at least, and their difference at most.
+DEVIATING, OBEYING, GAINING = range(3)
+_SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE, FOLLOW, GAIN)
+
+# Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
+_ERRORS, _SURPRISE = 1.0, 0.5
+# How much total payoff a guessed equilibrium may give up to be safe from those errors, in multiples of them.
+_CAUTION = 4.0
+
+
+class Bounds(NamedTuple):
+    gains: Floats  # (players,): at most
+    values: Floats  # (players,): at least
+    valuation: Valuation
+    plan: Plan
+
+    @property
+    def gap(self) -> float:
+        return max(0.0, float(self.gains.max()))
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    """The data at one moment. It caches what it works out, so make a new one after counting more."""
+
+    briefing: Briefing
+    counts: Counts
+    ball: Ball
+    equilibrium: str
+    facts: Facts
+    starts: Counts | None = None  # one row of start states, where their distribution is not known
+    discovered: bool = False  # the layout lists only the states seen so far
+    assumptions: tuple[str, ...] = ()  # what the source of the data adds to the certificate's
+
+    @property
+    def layout(self) -> Layout:
+        return self.briefing.layout
+
+    @cached_property
+    def notion(self) -> int:
+        return notion_of(self.equilibrium, self.layout)
+
+    @cached_property
+    def open_world(self) -> bool:
+        """Whether there may be states that the layout lacks."""
+        declared, found = (
+            self.facts.states,
+            len(set(self.layout.states)) if self.discovered else len(self.layout.states),
+        )
+        if declared is not None and found > declared:
+            raise ContradictionError(f"there are at least {found:,} states, which contradicts states={declared}")
+        return self.discovered and found != declared
+
+    @cached_property
+    def budget(self) -> float:
+        return confidence.row_budget(self.briefing, self.counts, self.facts, discovered=self.discovered)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return confidence.gather_evidence(
+            self.briefing, self.counts, self.facts, self.budget, open_world=self.open_world
+        )
+
+    @cached_property
+    def visits(self) -> Floats:
+        return self.counts.tally.visits[: self.layout.row_count]
+
+    @cached_property
+    def tried(self) -> Flags:
+        """(nodes,): whether anyone has acted there."""
+        return np.asarray(np.diff(np.append(0, np.cumsum(self.visits))[self.layout.row_start]) > 0)
+
+    @cached_property
+    def start(self) -> Floats:
+        """(states,): the start distribution, or its estimate."""
+        return start_frequencies(self.briefing, self.starts)
+
+    def valuation(self, **how: object) -> Valuation:
+        how.setdefault("evidence", self.evidence)
+        rows = self.counts.rows(self.layout.row_count)
+        return new_valuation(self.layout, rows, self.ball, self.briefing.discount, **how)  # type: ignore[arg-type]
+
+    def guessing(self, attitude: int) -> tuple[Valuation, Decision]:
+        """The recipe for an equilibrium of the estimated game, taken at its UPPER, MIDDLE or LOWER guess.
+
+        The guesses lie about a standard error apart, and rows never tried count as the worst conceivable unless
+        the attitude is UPPER. Where an equilibrium that is nearly as good survives errors of that size, it is
+        preferred: its true gap is then usually 0, where one with binding incentives has a gap of that size.
+        """
+        bonus = np.zeros((len(self.layout.agents), BONUS_TERMS))
+        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = _ERRORS, _SURPRISE
+        sides = [UPPER, LOWER, MIDDLE] if attitude == MIDDLE else [UPPER, LOWER]
+        solved = sides.index(attitude)
+        valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)
+        return valuation, new_decision(self.notion, [FOLLOW] * len(sides), solved, caution=_CAUTION)
+
+    def guess(self, attitude: int = MIDDLE) -> tuple[Policy, Floats]:
+        """That equilibrium, and its guessed values from the start."""
+        valuation, decision = self.guessing(attitude)
+        plan = full_pass(self.layout, valuation, decision)
+        values = (self.start @ plan.values[0]).reshape(len(decision.rules), -1)[decision.solved_track]
+        return Policy(self.layout, plan.support), values
+
+    def bounds(self, policy: Policy, evidence: Evidence | None = None, present: Flags | None = None) -> Bounds:
+        """Bounds for a policy in this layout. Other `evidence` or `present` nodes ask "what if", and prove nothing."""
+        valuation = self.valuation(method=WITHIN_SETS, sides=_SIDES, evidence=evidence or self.evidence)
+        certifiable(self.ball)
+        plan = full_pass(self.layout, valuation, new_decision(self.notion, _RULES), policy, present)
+        at_start = self._at_start(plan, valuation.evidence.outside)
+        # Covers rounding, so that an exact 0 in the arithmetic still bounds the evaluator's 1e-16.
+        rounding = 1e-11 * np.abs(plan.extremes[:, :, : at_start[:2].size]).max()
+        return Bounds(at_start[GAINING] + rounding, at_start[OBEYING] - rounding, valuation, plan)
+
+    def _at_start(self, plan: Plan, outside: Floats) -> Floats:
+        if self.briefing.initial is not None or self.starts is None:
+            return np.asarray(self.start @ plan.values[0]).reshape(len(_SIDES), -1)
+        # The start is one more row, with no reward and no ball.
+        rows, seats = self.starts.rows(1), len(self.layout.owner)
+        unpaid = np.zeros((2, len(rows.weight), seats)), np.zeros((2, seats, 1))
+        evidence = Evidence(confidence.slacks(rows, self.budget), np.zeros(1), *unpaid, outside)
+        valuation = new_valuation(
+            self.layout, rows, Contamination(0), 1.0, method=WITHIN_SETS, sides=_SIDES, evidence=evidence
+        )
+        payoffs = row_payoffs(valuation, outlook_of(plan, -1), np.zeros(1, np.int64))
+        return payoffs[:, self.layout.stages.seat_start[:-1], 0]
+
+    def to_hand_over(self, policy: Policy) -> Policy:
+        """Where states were discovered, a policy says nothing about those in which nobody has acted."""
+        if not self.discovered:
+            return policy
+        tried = np.broadcast_to(self.tried.reshape(-1, self.layout.layers).T, policy.support.size.shape)
+        return Policy(
+            self.layout, policy.support._replace(size=np.ascontiguousarray(policy.support.size * tried)), partial=True
+        )
+
+    def filled_in(self, policy: Policy) -> Policy:
+        """Undo `to_hand_over`. Any play does in those states, since the bounds there are the widest possible."""
+        return policy.on(self.layout)
+
+
+def certifiable(ball: Ball) -> Ball:
+    if not checked_ball(ball).depends_on_values_alone:
+        raise DrmgError(
+            f"a certificate needs a ball whose worst value depends only on the distribution of the values; "
+            f"if that holds for {type(ball).__name__}, set depends_on_values_alone = True on it"
+        )
+    return ball

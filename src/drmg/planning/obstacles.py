@@ -1,0 +1,85 @@
+"""Why a certificate is still wide, found by asking what it would be if each doubt were lifted."""
+
+import numpy as np
+
+from drmg.estimation.confidence import outside_values
+from drmg.kernels.arrays import floats
+from drmg.model.policy import Policy
+from drmg.planning.knowledge import Knowledge
+
+# A doubt is named if it alone accounts for this share of the gap.
+_NOTICEABLE = 0.15
+# Rows with fewer visits than this need more data, whatever is declared.
+_WELL_KNOWN = 30
+
+
+def obstacles(knowledge: Knowledge, policy: Policy, gap: float) -> list[str]:
+    """Plain sentences, each naming a cause and its cure."""
+    doubts = _doubts(knowledge)
+    least = _gap_without(knowledge, policy, set(doubts)) if doubts else gap
+    named = [
+        name for name in doubts if _gap_without(knowledge, policy, set(doubts) - {name}) - least >= _NOTICEABLE * gap
+    ]
+    if not named:  # where one fact can stand in for another, neither is missed while the other is there
+        named = [name for name in doubts if gap - _gap_without(knowledge, policy, {name}) >= _NOTICEABLE * gap]
+    sentences = [doubts[name] for name in named]
+    if least >= _NOTICEABLE * gap or not named:
+        sentences.append(
+            f"{'The rest' if named else 'The gap'} comes from joint actions tried too few times, which more data "
+            "would mend, or from deviations that really pay."
+        )
+    return sentences
+
+
+def _doubts(knowledge: Knowledge) -> dict[str, str]:
+    layout, facts, doubts = knowledge.layout, knowledge.facts, {}
+    radii = knowledge.ball.radii(len(layout.agents))
+    shifts = knowledge.ball.moves_mass_freely and radii.any()
+    untried = np.flatnonzero(~knowledge.tried & (layout.options[:, 0] > 0))
+    untried = untried[untried % layout.layers > 0] if layout.layers > 1 else untried
+    if shifts and len(untried):
+        more = f" and {len(untried) - 1:,} more" if len(untried) > 1 else ""
+        doubts["unreached"] = (
+            f"Support shift: play has never reached {layout.describe_node(untried[0])}{more}, but the ball can move "
+            "mass there. If play cannot get there, no number of episodes will help: start some episodes there, or "
+            'keep the worst case on what can happen, with TV(radius, support="nominal") or KL.'
+        )
+    if shifts and knowledge.open_world:
+        doubts["undiscovered"] = (
+            f"The ball can move mass to a state that has never been seen, and that may be the worst there is. If the "
+            f"{len(set(layout.states)):,} states seen are all, terminal ones included, declare that with states=."
+        )
+    row, position = knowledge.counts.outcomes(layout.row_count)
+    rows, known = knowledge.counts.tally.rows, knowledge.visits[row] >= _WELL_KNOWN
+    if knowledge.briefing.rewards is None and not facts.fixed_rewards and not facts.noisy_rewards:
+        alike = np.array_equal(rows.reward[position], rows.reward[rows.start[row]])
+        if alike and len(row):
+            doubts["rewards"] = (
+                "An outcome not yet seen could pay anything in the reward range. If rewards depend on the state and "
+                "the actions alone, as they have so far, declare fixed_rewards=True."
+            )
+    if facts.min_probability is None and known.any():
+        rarest = (rows.weight[position] / knowledge.visits[row])[known].min()
+        doubts["rare"] = (
+            "A rare outcome that has not been seen yet may be possible, and data rule that out only slowly, if at all. "
+            f"If you know a floor for the probability of any possible outcome, declare min_probability= (the rarest "
+            f"seen has a frequency of {rarest:.2g})."
+        )
+    return doubts
+
+
+def _gap_without(knowledge: Knowledge, policy: Policy, lifted: set[str]) -> float:
+    evidence, layout, present = knowledge.evidence, knowledge.layout, None
+    if "unreached" in lifted:
+        present = knowledge.tried | np.repeat(layout.terminal, layout.layers)
+        present |= np.tile(~present.reshape(-1, layout.layers).any(axis=0), len(layout.states))
+    if "undiscovered" in lifted:
+        evidence = evidence._replace(outside=outside_values(knowledge.briefing, open_world=False))
+    if "rewards" in lifted:
+        rows, visited = knowledge.counts.rows(layout.row_count), knowledge.visits > 0
+        evidence = evidence._replace(
+            unseen_reward=floats(np.where(visited, rows.reward[rows.start].T, evidence.unseen_reward))
+        )
+    if "rare" in lifted:
+        evidence = evidence._replace(complete=(knowledge.visits >= _WELL_KNOWN).astype(np.float64))
+    return knowledge.bounds(policy, evidence, present).gap
