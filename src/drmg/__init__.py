@@ -22,6 +22,8 @@ _HOMES = {
     "Policy": "model.policy",
     "TV": "uncertainty.tv",
     "evaluate": "planning.evaluation",
+    "load_game": "io.loading",
+    "load_policy": "io.loading",
     "solve": "planning.solution",
     "solve_stage": "equilibria.one_stage",
 }

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -199,14 +202,16 @@ class Layout:
         return {self.states[position]: position for position in order}
 
     def state_position(self, state: Label) -> int:
-        try:
-            if isinstance(self.states, range):
-                return self.states.index(int(state) if isinstance(state, np.integer) else state)  # type: ignore[arg-type]
-            return self.state_positions[state]
-        except (KeyError, TypeError, ValueError):
-            some = ", ".join(repr(label) for label in self.states[:5])
-            more = ", ..." if len(self.states) > 5 else ""
-            raise UnknownStateError(f"there is no state {state!r}; the states are {some}{more}") from None
+        """A state's position. Command lines and tables turn labels into text, so "3" and 3 find each other."""
+        text = str(state)
+        for label in (state, int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text, text):
+            with suppress(KeyError, TypeError, ValueError):
+                if isinstance(self.states, range):
+                    return self.states.index(operator.index(label))  # type: ignore[arg-type]
+                return self.state_positions[label]
+        some = ", ".join(repr(label) for label in self.states[:5])
+        more = ", ..." if len(self.states) > 5 else ""
+        raise UnknownStateError(f"there is no state {state!r}; the states are {some}{more}")
 
     def agent_position(self, agent: int | str) -> int:
         if agent in self.agents:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,12 @@ from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, start
 from drmg.model import limits
 from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, whole_number
-from drmg.model.game import SUM_TOLERANCE
+from drmg.model.game import SUM_TOLERANCE, MarkovGame
 from drmg.model.layout import Label, Layout
 from drmg.model.support import Support
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Entries(NamedTuple):
@@ -73,6 +76,23 @@ class Policy:
         step, state = found[:, 0], found[:, 1]
         choice = _legal_choices(layout, step, state, found[:, 2:])
         return cls.from_entries(layout, Entries(step, state, choice, floats(array[tuple(found.T)])))
+
+    @classmethod
+    def from_table(cls, frame: pd.DataFrame, game: MarkovGame | None = None, *, horizon: int | None = None) -> Policy:
+        """A policy from the columns `step, state, action_<agent>..., probability`.
+
+        Without `step` it plays alike at every step of the game or `horizon`. Without `probability` it is
+        deterministic. Without a game it knows only the states and actions in the table.
+        """
+        from drmg.model.policy_table import policy_from_table
+
+        return policy_from_table(frame, game, horizon)
+
+    def to_table(self) -> pd.DataFrame:
+        """One row for each joint action that the policy may play, as `from_table` reads it."""
+        from drmg.model.policy_table import policy_to_table
+
+        return policy_to_table(self)
 
     @classmethod
     def uniform(cls, layout: Layout) -> Policy:
@@ -152,13 +172,12 @@ class Policy:
             raise DrmgError("a policy over counts of actions fits only a game with the same states and types")
         step, state, choice, probability = self.entries()
         positions = own.action_positions(own.nodes(step, state), choice)
-        named = set(own.agents) == set(layout.agents)
+        sources = _label_positions(*([name.lower() for name in each.agents] for each in (layout, own)))
+        named = sorted(sources) == list(range(len(sources)))
         columns = []
-        for agent, name in enumerate(layout.agents):
-            source = own.agents.index(name) if named else agent
-            lookup = {label: position for position, label in enumerate(layout.actions[agent])}
-            columns.append(ints([lookup.get(label, -1) for label in own.actions[source]])[positions[:, source]])
-        state = ints([layout.state_positions.get(label, -1) for label in own.states])[state]
+        for agent, source in enumerate(sources if named else range(len(sources))):
+            columns.append(_label_positions(own.actions[source], layout.actions[agent])[positions[:, source]])
+        state = _label_positions(own.states, layout.state_positions)[state]
         kept = (state >= 0) & (layout.choices[step, state] > 0)
         if not kept.any():
             raise DrmgError(f"the policy and the game share no state: {own.states[0]!r} is one of the policy's")
@@ -192,6 +211,17 @@ def _joint_shape(layout: Layout) -> tuple[int, ...]:
     if layout.headcount.max() > 1:
         raise DrmgError("a game over counts of actions has no joint array; write it out by joint action first")
     return (layout.horizon, len(layout.states), *map(len, layout.actions))
+
+
+def _label_positions(labels: Sequence[Label], among: Sequence[Label] | Mapping[Label, int]) -> Ints:
+    """Each label's position, or -1. A label that a table turned into text still finds its original."""
+    lookup = among if isinstance(among, Mapping) else {label: position for position, label in enumerate(among)}
+    found = ints([lookup.get(label, -1) for label in labels])
+    if (found < 0).any():
+        taken = set(found.tolist())
+        by_text = {str(label): position for label, position in lookup.items() if position not in taken}
+        found[found < 0] = [by_text.get(str(labels[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
+    return found
 
 
 def _legal_choices(layout: Layout, step: Ints, state: Ints, positions: Ints) -> Ints:
