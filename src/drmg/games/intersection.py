@@ -14,12 +14,13 @@ Road = tuple[str, ...]  # what each car is doing
 CRASH, CLEAR = ("crash",), ("clear",)
 NAMES = ("north", "east", "south")
 
-GO_REWARD = 10.0  # for driving through alone
-EDGE_REWARD = 6.0  # for each car, when all brake and edge past each other
-YIELD_COST = 7.0  # for stopping dead to let another car through
-SPEED_BONUS = 10.0  # for reaching the line fast and in control
-SKID_COST = 10.0
-CRASH_COST = 10.0
+GO_REWARD = 7.0  # for driving through
+EDGE_REWARD = 5.0  # for each car, when all brake and edge past each other
+YIELD_COST = 8.0  # for stopping dead when another car pulls out
+WAIT_COST = 1.0  # for letting a skidding car pass, which can be seen coming
+SPEED_BONUS = 6.0  # for reaching the line fast and in control
+SKID_COST = 7.0
+CRASH_COST = 7.0  # for every car, since a crash closes the crossing
 
 
 def intersection(cars: int = 2, failure: float = 0.3, horizon: int = 5) -> MarkovGame:
@@ -62,7 +63,7 @@ def _at_the_line(road: Road, joint: tuple[str, ...]) -> Move[Road]:
         if action == "go":
             rewards[number] += GO_REWARD
         elif entering:
-            rewards[number] -= YIELD_COST
+            rewards[number] -= WAIT_COST if "skidding" in road else YIELD_COST
             after[number] = "slow"
         else:
             rewards[number] += EDGE_REWARD
