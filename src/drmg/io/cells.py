@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from drmg.kernels.arrays import Ints
 from drmg.model.errors import DrmgError
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})([.,]0+)?$"
@@ -55,12 +57,22 @@ def read_labels(columns: Sequence[Any]) -> list[Any]:
 def _plain_integers(column: Any) -> Any:
     column.slice(0, 100).cast(pa.int64())  # Fails early on text, for which a whole cast is slow.
     values = column.cast(pa.int64())
-    # Arrow also reads 007, -07 and 0x7, which are text here.
-    padded = pc.and_(pc.starts_with(column, "0"), pc.greater(pc.binary_length(column), 1))
-    signed = (pc.min(values).as_py() or 0) <= 0 and pc.any(pc.starts_with(column, "-0")).as_py()
-    if signed or pc.any(padded).as_py():
-        raise pa.ArrowInvalid("not plain integers")
+    for text, numbers in zip(column.chunks, values.chunks, strict=True):
+        # Arrow also reads 007 and 0x7, which are text here. They show as a letter, or as bytes to spare.
+        _, offsets, data = text.buffers()
+        first, last = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+        written = np.frombuffer(data or b"", np.uint8)[first:last]
+        if len(written) != _characters(numbers.drop_null().to_numpy()) or written.max(initial=0) > ord("9"):
+            raise pa.ArrowInvalid("not plain integers")
     return values
+
+
+def _characters(numbers: Ints) -> int:
+    """How many characters some integers take, written plainly."""
+    negative = np.count_nonzero(numbers < 0)
+    sizes = np.abs(numbers) if negative else numbers
+    places = range(1, len(str(sizes.max(initial=0))))
+    return int(len(numbers) + negative + sum(np.count_nonzero(sizes >= 10**place) for place in places))
 
 
 def trim(text: Any) -> Any:

@@ -3,9 +3,10 @@
 import codecs
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,8 +58,10 @@ def read_csv(path: Path) -> pd.DataFrame:
         fractions = header.names[keys.index("probability")] if "probability" in keys else None
         parsed = read_numbers(named, fractions, header.delimiter, header.line + 1)
         columns = [parsed[header.names[k]] if k in numbers else column for k, column in enumerate(columns)]
-    for group in [states, *([k] for k in others)]:
-        for k, column in zip(group, read_labels([columns[k] for k in group]), strict=True):
+    groups = [states, *([k] for k in others)]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        labels = pool.map(read_labels, [[columns[k] for k in group] for group in groups])
+        for k, column in zip(chain(*groups), chain.from_iterable(labels), strict=True):
             columns[k] = column
     return _to_frame(columns, header)
 
