@@ -12,7 +12,7 @@ from drmg.games.catalogue import GAMES, parse_game
 def moves(game, state, *joint):
     """A row's next states with their probabilities, and its rewards."""
     table = game.to_table()
-    rows = table[(table.state == state) & (table.filter(like="action") == joint).all(axis=1)]
+    rows = table[(table.state == state) & (table.filter(like="action") == list(joint)).all(axis=1)]
     return dict(zip(rows.next_state, rows.probability, strict=True)), rows.filter(like="reward").iloc[0].tolist()
 
 
@@ -112,12 +112,12 @@ def test_random_parameters():
         ("grid:slip=2", "between 0 and 1"),
         ("grid:horizon=0", "at least 1"),
         ("fishery:discount=2", "discount"),
-        ("random:states=1e12", "too large"),
+        ("random:states=1e8", "too large"),
         ("random:agents=30", "too large"),
         ("random:agents=3,actions=2x2", "3 agents"),
         ("random:terminal=maybe", "true or false"),
         ("random:seed=-1", "seed"),
-        ("random:seed=" + "9" * 400, "seed"),
+        ("random:states=" + "9" * 400, "states"),
         ("random:initial=99", "no state 99"),
     ],
     ids=lambda text: text[:30],

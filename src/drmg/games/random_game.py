@@ -45,7 +45,10 @@ def random_game(
     for name, flag in (("terminal", terminal), ("changing", changing)):
         if not isinstance(flag, int | np.bool_) or flag not in (0, 1):
             raise DrmgError(f"{name} must be true or false, not {flag!r}")
-    states, counts = whole_number("states", states, 1 + terminal), _action_counts(actions, agents)
+    states, counts = (
+        whole_number("states", states, 1 + int(terminal), limits.MOST_VALUES),
+        _action_counts(actions, agents),
+    )
     horizon = check_size(horizon, states, len(counts))
     successors = min(whole_number("successors", successors, 1), states)
     layers = horizon if changing else 1

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from drmg.kernels.arrays import Ints
+from drmg.kernels.arrays import Indices
 from drmg.model.errors import DrmgError
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})([.,]0+)?$"
@@ -31,13 +32,32 @@ def _unprotect(text: str) -> str:
     return inside if wrapped and (_AWKWARD.match(inside) or re.match(_INTEGER, inside)) else text
 
 
-def read_labels(columns: Sequence[Any]) -> list[Any]:
-    """Text columns that share their labels: all as integers if none would lose anything, else all as text."""
-    try:
-        return [_plain_integers(column) for column in columns]
-    except pa.ArrowInvalid:
-        pass
-    coded = [column.dictionary_encode().combine_chunks() for column in columns]
+def pack_labels(text: Any) -> Any:
+    """A block of a text column in little space, losing nothing: as integers if it can be, else as a dictionary."""
+    with suppress(pa.ArrowInvalid):
+        text[:20].cast(pa.int32())  # A cast reads on past a failure, and slowly, so try a few first.
+        numbers = text.cast(pa.int32())
+        # Arrow also reads 007 and 0x7, which are text here. They show as bytes to spare, or as a letter.
+        _, offsets, data = text.buffers()
+        first, last = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+        written = np.frombuffer(data or b"", np.uint8)[first:last]
+        if len(written) == _characters(numbers.drop_null().to_numpy()) and written.max(initial=0) <= ord("9"):
+            return numbers
+    return text.dictionary_encode()
+
+
+def read_labels(columns: Sequence[list[Any]]) -> list[Any]:
+    """Columns of packed blocks that share their labels: all as integers if none loses anything, else as text."""
+    if all(block.type == pa.int32() for blocks in columns for block in blocks):
+        return [pa.chunked_array(blocks, pa.int32()) for blocks in columns]
+    coded = [
+        pa.chunked_array(
+            [block.cast(pa.string()).dictionary_encode() if block.type == pa.int32() else block for block in blocks]
+        )
+        .unify_dictionaries()
+        .combine_chunks()
+        for blocks in columns
+    ]
     texts = [trim(column.dictionary) for column in coded]
     if all(pc.all(pc.match_substring_regex(text, _INTEGER), min_count=0).as_py() for text in texts):
         values = [pc.replace_substring_regex(text, r"[.,]0+$", "").cast(pa.int64()) for text in texts]
@@ -54,23 +74,10 @@ def read_labels(columns: Sequence[Any]) -> list[Any]:
     return tidy
 
 
-def _plain_integers(column: Any) -> Any:
-    column.slice(0, 100).cast(pa.int64())  # Fails early on text, for which a whole cast is slow.
-    values = column.cast(pa.int64())
-    for text, numbers in zip(column.chunks, values.chunks, strict=True):
-        # Arrow also reads 007 and 0x7, which are text here. They show as a letter, or as bytes to spare.
-        _, offsets, data = text.buffers()
-        first, last = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
-        written = np.frombuffer(data or b"", np.uint8)[first:last]
-        if len(written) != _characters(numbers.drop_null().to_numpy()) or written.max(initial=0) > ord("9"):
-            raise pa.ArrowInvalid("not plain integers")
-    return values
-
-
-def _characters(numbers: Ints) -> int:
+def _characters(numbers: Indices) -> int:
     """How many characters some integers take, written plainly."""
     negative = np.count_nonzero(numbers < 0)
-    sizes = np.abs(numbers) if negative else numbers
+    sizes = np.abs(numbers, dtype=np.int64) if negative else numbers
     places = range(1, len(str(sizes.max(initial=0))))
     return int(len(numbers) + negative + sum(np.count_nonzero(sizes >= 10**place) for place in places))
 

@@ -3,10 +3,9 @@
 import codecs
 import csv
 import io
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import reduce
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from drmg.io.cells import read_labels, read_numbers, trim
+from drmg.io.cells import pack_labels, read_labels, read_numbers, trim
 from drmg.model.columns import column_key
 from drmg.model.errors import DrmgError
 
@@ -23,7 +22,7 @@ from drmg.model.errors import DrmgError
 HEAD_BYTES = 1 << 16
 HEAD_LINES = 100
 DELIMITERS = ",;\t|"
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
 NOT_UTF8 = 'the file is not UTF-8 text. Save it as "CSV UTF-8", or as Parquet with the suffix .parquet'
 
 
@@ -41,27 +40,26 @@ def read_csv(path: Path) -> pd.DataFrame:
     numbers = [k for k, key in enumerate(keys) if key in ("probability", "step") or key.startswith("reward")]
     states = [k for k, key in enumerate(keys) if key in ("state", "next_state")]
     others = [k for k, key in enumerate(keys) if key == "episode" or key.startswith("action")]
-    as_text = dict.fromkeys(numbers + states + others, pa.string())
-    plain = {k: pa.int64() if keys[k] == "step" else pa.float64() for k in numbers}
+    labels = states + others
+    plain = {k: pa.int32() if keys[k] == "step" else pa.float64() for k in numbers}
     columns = None
     # Most files hold plain numbers, which Arrow reads directly. Beside semicolons, 1.000 may be a thousand.
     if header.delimiter != ";" and not header.padded:
         with suppress(pa.ArrowInvalid):
-            columns = _parse(path, header, as_text | plain).columns
+            columns = _parse(path, header, plain, labels)
     if columns is None:
+        as_text = dict.fromkeys(range(len(keys)), pa.string())
         try:
-            columns = _parse(_even_rows(path, header) if header.padded else path, header, as_text).columns
+            columns = _parse(_even_rows(path, header) if header.padded else path, header, as_text, labels)
         except pa.ArrowInvalid:
-            columns = _parse(_even_rows(path, header), header, as_text).columns
+            columns = _parse(_even_rows(path, header), header, as_text, labels)
         # A repeated header is refused later, by name.
         named = {header.names[k]: columns[k] for k in numbers}
         fractions = header.names[keys.index("probability")] if "probability" in keys else None
         parsed = read_numbers(named, fractions, header.delimiter, header.line + 1)
         columns = [parsed[header.names[k]] if k in numbers else column for k, column in enumerate(columns)]
-    groups = [states, *([k] for k in others)]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        labels = pool.map(read_labels, [[columns[k] for k in group] for group in groups])
-        for k, column in zip(chain(*groups), chain.from_iterable(labels), strict=True):
+    for group in [states, *([k] for k in others)]:
+        for k, column in zip(group, read_labels([columns[k] for k in group]), strict=True):
             columns[k] = column
     return _to_frame(columns, header)
 
@@ -84,16 +82,22 @@ def _find_header(head: bytes) -> Header:
     return best
 
 
-def _parse(source: Any, header: Header, types: dict[int, Any]) -> Any:
+def _parse(source: Any, header: Header, types: dict[int, Any], labels: list[int]) -> list[Any]:
+    """Arrow columns, but lists of packed blocks for `labels`. Only a few blocks of text are held at a time."""
     names = [str(k) for k in range(len(header.names))]
-    named_types = {str(k): kind for k, kind in types.items()}
-    return arrow_csv.read_csv(
+    named_types = {str(k): kind for k, kind in (types | dict.fromkeys(labels, pa.string())).items()}
+    blocks: list[list[Any]] = [[] for _ in names]
+    with arrow_csv.open_csv(
         source,
         arrow_csv.ReadOptions(skip_rows=header.line, column_names=names, block_size=BLOCK_BYTES),
         # Blank lines are kept for now, so that a row's position gives its line.
         arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(column_types=named_types, null_values=[""], strings_can_be_null=True),
-    )
+    ) as reader:
+        for batch in reader:
+            for k, block in enumerate(batch.columns):
+                blocks[k].append(pack_labels(block) if k in labels else block)
+        return [own if k in labels else pa.chunked_array(own, reader.schema.types[k]) for k, own in enumerate(blocks)]
 
 
 def _even_rows(path: Path, header: Header) -> io.BytesIO:

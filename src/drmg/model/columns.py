@@ -168,8 +168,8 @@ class Columns:
     def whole_numbers(self, name: str, most: float = 2**53) -> Ints:
         """A column of whole numbers from 0 up. The array may be the frame's own."""
         column = self[name]
-        if column.dtype == np.int64 and 0 <= column.min() <= column.max() <= most:
-            return column.to_numpy()
+        if column.dtype.kind == "i" and not column.hasnans and 0 <= column.min() <= column.max() <= most:
+            return column.to_numpy(np.int64)
         values = self.numbers(name, 0, most)
         if (broken := values % 1 != 0).any():
             self.refuse(name, broken, "a whole number")

@@ -51,7 +51,7 @@ def rows_from_arrays(
         layers=layers,
         states=state_labels,
         agents=[str(name) for name in _labels("agents", agents, len(pay))],
-        actions=[_labels("actions", actions[k] if actions else None, n) for k, n in enumerate(action_counts)],
+        actions=[_labels("actions", None if actions is None else actions[k], n) for k, n in enumerate(action_counts)],
         terminal=_terminal_flags(state_labels, terminal),
         legal=None if legal is None else _masks(legal, state_count, action_counts),
     )
@@ -92,14 +92,18 @@ def _full_shapes(moves: NDArray[Any], pay: NDArray[Any]) -> tuple[NDArray[Any], 
 def _labels(name: str, labels: Sequence[Label] | None, count: int) -> Sequence[Label]:
     if labels is None:
         return range(count)
-    listed = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+    try:
+        listed = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+        hash(listed)
+    except TypeError:
+        raise DrmgError(f"{name} must be a list of labels, such as text, integers or tuples") from None
     if len(listed) != count or len(set(listed)) != count:
         raise DrmgError(f"{name} must hold {count} different labels, not {len(set(listed))} in {len(listed)}")
     return listed
 
 
 def _terminal_flags(states: Sequence[Label], terminal: Sequence[Label]) -> Flags:
-    if isinstance(terminal, str | int):
+    if isinstance(terminal, str) or not np.iterable(terminal):
         raise DrmgError(f"terminal must be a list of states, such as [{terminal!r}]")
     listed = list(terminal)
     if any(isinstance(state, bool | np.bool_) for state in listed):

@@ -1,6 +1,7 @@
 """Errors, and the checks of plain arguments that raise them."""
 
 import math
+import sys
 from collections.abc import Iterable
 from numbers import Integral, Real
 
@@ -28,7 +29,7 @@ class SolverError(DrmgError):
 
 
 def whole_number(name: str, value: object, least: int = 0, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value) or value % 1 != 0:
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf or value % 1 != 0:
         raise DrmgError(f"{name} must be a whole number, not {value!r}")
     number = int(value) if isinstance(value, Integral) else int(float(value))
     if number < least:
@@ -39,7 +40,7 @@ def whole_number(name: str, value: object, least: int = 0, most: float = math.in
 
 
 def real_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= sys.float_info.max:
         raise DrmgError(f"{name} must be a finite number, not {value!r}")
     if not least <= float(value) <= most:
         bounds = f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"

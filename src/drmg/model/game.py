@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs
 from drmg.model import limits
-from drmg.model.dense import rows_from_arrays
+from drmg.model.dense import numeric_array, rows_from_arrays
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.layout import Label, Layout
 from drmg.model.rows import Rows, merge_outcomes
@@ -178,8 +178,8 @@ def start_distribution(layout: Layout, initial: Any) -> Floats:
         for label, probability in initial.items():
             start[layout.state_position(label)] = real_number(f"the start probability of {label!r}", probability)
     elif isinstance(initial, list | np.ndarray) or (isinstance(initial, tuple) and initial not in layout.states):
-        given = np.asarray(initial)
-        if given.shape != start.shape or given.dtype.kind not in "biuf":
+        given = numeric_array("initial", initial)
+        if given.shape != start.shape:
             raise DrmgError(f"initial must be a state or {len(start)} probabilities, one a state")
         start[:] = given
     else:

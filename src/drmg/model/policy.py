@@ -172,7 +172,7 @@ class Policy:
             raise DrmgError("a policy over counts of actions fits only a game with the same states and types")
         step, state, choice, probability = self.entries()
         positions = own.action_positions(own.nodes(step, state), choice)
-        sources = _label_positions(*([name.lower() for name in each.agents] for each in (layout, own)))
+        sources = _label_positions(*([name.lower().replace(" ", "_") for name in each.agents] for each in (layout, own)))
         named = sorted(sources) == list(range(len(sources)))
         columns = []
         for agent, source in enumerate(sources if named else range(len(sources))):
@@ -219,9 +219,13 @@ def _label_positions(labels: Sequence[Label], among: Sequence[Label] | Mapping[L
     found = ints([lookup.get(label, -1) for label in labels])
     if (found < 0).any():
         taken = set(found.tolist())
-        by_text = {str(label): position for label, position in lookup.items() if position not in taken}
-        found[found < 0] = [by_text.get(str(labels[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
+        by_text = {_as_text(label): position for label, position in lookup.items() if position not in taken}
+        found[found < 0] = [by_text.get(_as_text(labels[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
     return found
+
+
+def _as_text(label: Label) -> str:
+    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
 
 
 def _legal_choices(layout: Layout, step: Ints, state: Ints, positions: Ints) -> Ints:
