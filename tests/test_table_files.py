@@ -219,3 +219,11 @@ def test_damaged_files_load_soundly_or_raise_a_clear_error(tmp_path, name):
         except DrmgError:
             refused += 1
     assert 0 < refused < FUZZ_ROUNDS
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_table_that_was_read_can_be_edited(tmp_path, name):
+    write_table(pd.DataFrame({"state": [1, 2], "reward": [0.5, 1.5]}), tmp_path / name)
+    frame = read_table(tmp_path / name)
+    frame.iloc[0] = 9
+    assert frame.to_numpy().tolist() == [[9, 9], [2, 1.5]]

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from drmg.io.arrow_columns import Blocks, to_frame
 from drmg.io.cells import pack_labels, read_labels, read_numbers, trim
 from drmg.model.columns import column_key
 from drmg.model.errors import DrmgError
@@ -61,7 +63,7 @@ def read_csv(path: Path) -> pd.DataFrame:
     for group in [states, *([k] for k in others)]:
         for k, column in zip(group, read_labels([columns[k] for k in group]), strict=True):
             columns[k] = column
-    return _to_frame(columns, header)
+    return _filled_rows(columns, header)
 
 
 def _find_header(head: bytes) -> Header:
@@ -83,10 +85,15 @@ def _find_header(head: bytes) -> Header:
 
 
 def _parse(source: Any, header: Header, types: dict[int, Any], labels: list[int]) -> list[Any]:
-    """Arrow columns, but lists of packed blocks for `labels`. Only a few blocks of text are held at a time."""
+    """Arrow columns, but lists of packed blocks for `labels`, whose text is not kept."""
     names = [str(k) for k in range(len(header.names))]
     named_types = {str(k): kind for k, kind in (types | dict.fromkeys(labels, pa.string())).items()}
-    blocks: list[list[Any]] = [[] for _ in names]
+    gathered = [Blocks() for _ in names]
+
+    def gather(batch: Any) -> None:
+        for k, block in enumerate(batch.columns):
+            gathered[k].append(pack_labels(block) if k in labels else block)
+
     with arrow_csv.open_csv(
         source,
         arrow_csv.ReadOptions(skip_rows=header.line, column_names=names, block_size=BLOCK_BYTES),
@@ -94,10 +101,11 @@ def _parse(source: Any, header: Header, types: dict[int, Any], labels: list[int]
         arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(column_types=named_types, null_values=[""], strings_can_be_null=True),
     ) as reader:
-        for batch in reader:
-            for k, block in enumerate(batch.columns):
-                blocks[k].append(pack_labels(block) if k in labels else block)
-        return [own if k in labels else pa.chunked_array(own, reader.schema.types[k]) for k, own in enumerate(blocks)]
+        # One worker keeps the blocks in order, and packs each while the next is parsed.
+        with ThreadPoolExecutor(1) as worker:
+            list(worker.map(gather, reader))
+        blocks, kinds = [own.arrays() for own in gathered], reader.schema.types
+    return [own if k in labels else pa.chunked_array(own, kinds[k]) for k, own in enumerate(blocks)]
 
 
 def _even_rows(path: Path, header: Header) -> io.BytesIO:
@@ -120,7 +128,7 @@ def _even_rows(path: Path, header: Header) -> io.BytesIO:
     return io.BytesIO((even.getvalue() + "\n").encode())
 
 
-def _to_frame(columns: list[Any], header: Header) -> pd.DataFrame:
+def _filled_rows(columns: list[Any], header: Header) -> pd.DataFrame:
     """The rows that hold anything, indexed by their lines."""
     first = header.line + 1
     lines: pd.Index[int] = pd.RangeIndex(first, first + len(columns[0]), name="line")
@@ -131,7 +139,6 @@ def _to_frame(columns: list[Any], header: Header) -> pd.DataFrame:
         filled = reduce(pc.or_, map(pc.is_valid, cells))
         table, lines = table.filter(filled), lines[filled.to_numpy()]
     kept = [k for k, name in enumerate(header.names) if name or table.column(k).null_count < len(table)]
-    table = table.select(kept)
-    frame: pd.DataFrame = table.to_pandas(split_blocks=True, self_destruct=True, strings_to_categorical=True)
+    frame = to_frame(table.select(kept))
     frame.index, frame.columns = lines, pd.Index([header.names[k] for k in kept])
     return frame

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as parquet
 
+from drmg.io.arrow_columns import to_frame
 from drmg.io.atomic import atomic_path
 from drmg.io.cells import protect
 from drmg.io.csv_file import NOT_UTF8, read_csv
@@ -62,9 +63,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
         table = parquet.ParquetFile(file).read()
     table.validate(full=True)
-    # Without pandas' notes, a saved index is a column like any other.
-    frame: pd.DataFrame = table.replace_schema_metadata().to_pandas(split_blocks=True, strings_to_categorical=True)
-    return frame
+    # A saved pandas index becomes a column like any other.
+    return to_frame(table)
 
 
 def _to_arrow(column: "pd.Series[Any]", as_csv: bool) -> Any:
