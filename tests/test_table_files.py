@@ -227,3 +227,11 @@ def test_a_table_that_was_read_can_be_edited(tmp_path, name):
     frame = read_table(tmp_path / name)
     frame.iloc[0] = 9
     assert frame.to_numpy().tolist() == [[9, 9], [2, 1.5]]
+
+
+@pytest.mark.parametrize("last", ["fine", '"fine"'])
+def test_an_open_quote_does_not_swallow_the_rows_below(load, last):
+    content = f'state,action,next_state,probability,reward,note\na,0,b,1,0,"oops\nb,0,a,1,0,{last}\n'
+    with pytest.raises(DrmgError, match="line 2 opens a double quote"):
+        load(content)
+    assert load(content.replace("oops", 'one\n1,2,3,4,5,6"')).states == ("a", "b")

@@ -22,8 +22,6 @@ _HOMES = {
     "Policy": "model.policy",
     "TV": "uncertainty.tv",
     "evaluate": "planning.evaluation",
-    "load_game": "io.loading",
-    "load_policy": "io.loading",
     "solve": "planning.solution",
     "solve_stage": "equilibria.one_stage",
 }

@@ -60,6 +60,8 @@ def read_csv(path: Path) -> pd.DataFrame:
         fractions = header.names[keys.index("probability")] if "probability" in keys else None
         parsed = read_numbers(named, fractions, header.delimiter, header.line + 1)
         columns = [parsed[header.names[k]] if k in numbers else column for k, column in enumerate(columns)]
+    if _holds_rows(columns[-1], header):
+        _check_quotes(path, header)
     for group in [states, *([k] for k in others)]:
         for k, column in zip(group, read_labels([columns[k] for k in group]), strict=True):
             columns[k] = column
@@ -106,6 +108,26 @@ def _parse(source: Any, header: Header, types: dict[int, Any], labels: list[int]
             list(worker.map(gather, reader))
         blocks, kinds = [own.arrays() for own in gathered], reader.schema.types
     return [own if k in labels else pa.chunked_array(own, kinds[k]) for k, own in enumerate(blocks)]
+
+
+def _holds_rows(column: Any, header: Header) -> bool:
+    """Whether some cell reads like a row. A quote left open in the last column swallows the rows below."""
+    cell = f"[^{header.delimiter}]*[{header.delimiter}]"
+    row = f"[\r\n]({cell}){{{min(len(header.names) - 1, 100)}}}"
+    blocks = column if isinstance(column, list) else column.chunks
+    texts = (block.dictionary if pa.types.is_dictionary(block.type) else block for block in blocks)
+    return any(pc.any(pc.match_substring_regex(text, row)).as_py() for text in texts if text.type == pa.string())
+
+
+def _check_quotes(path: Path, header: Header) -> None:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.reader(islice(file, header.line, None), delimiter=header.delimiter, strict=True)
+        line = header.line + 1
+        try:
+            for _ in reader:
+                line = header.line + reader.line_num + 1
+        except csv.Error:
+            raise DrmgError(f"line {line} opens a double quote that it does not close") from None
 
 
 def _even_rows(path: Path, header: Header) -> io.BytesIO:

@@ -1,7 +1,6 @@
 """Errors, and the checks of plain arguments that raise them."""
 
 import math
-import sys
 from collections.abc import Iterable
 from numbers import Integral, Real
 
@@ -29,7 +28,7 @@ class SolverError(DrmgError):
 
 
 def whole_number(name: str, value: object, least: int = 0, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf or value % 1 != 0:
+    if isinstance(value, bool) or not isinstance(value, Real) or value in (math.inf, -math.inf) or value % 1 != 0:
         raise DrmgError(f"{name} must be a whole number, not {value!r}")
     number = int(value) if isinstance(value, Integral) else int(float(value))
     if number < least:
@@ -40,7 +39,7 @@ def whole_number(name: str, value: object, least: int = 0, most: float = math.in
 
 
 def real_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= sys.float_info.max:
+    if isinstance(value, bool) or not isinstance(value, Real) or not _fits(value):
         raise DrmgError(f"{name} must be a finite number, not {value!r}")
     if not least <= float(value) <= most:
         bounds = f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"
@@ -54,3 +53,10 @@ def one_of(name: str, value: object, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise DrmgError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value.lower()
+
+
+def _fits(value: Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # an integer too large for a float
+        return False

@@ -172,7 +172,9 @@ class Policy:
             raise DrmgError("a policy over counts of actions fits only a game with the same states and types")
         step, state, choice, probability = self.entries()
         positions = own.action_positions(own.nodes(step, state), choice)
-        sources = _label_positions(*([name.lower().replace(" ", "_") for name in each.agents] for each in (layout, own)))
+        sources = _label_positions(
+            *([name.lower().replace(" ", "_") for name in each.agents] for each in (layout, own))
+        )
         named = sorted(sources) == list(range(len(sources)))
         columns = []
         for agent, source in enumerate(sources if named else range(len(sources))):
