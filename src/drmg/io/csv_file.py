@@ -114,7 +114,7 @@ def _holds_rows(column: Any, header: Header) -> bool:
     """Whether some cell reads like a row. A quote left open in the last column swallows the rows below."""
     cell = f"[^{header.delimiter}]*[{header.delimiter}]"
     row = f"[\r\n]({cell}){{{min(len(header.names) - 1, 100)}}}"
-    blocks = column if isinstance(column, list) else column.chunks
+    blocks = column if isinstance(column, list) else getattr(column, "chunks", [column])
     texts = (block.dictionary if pa.types.is_dictionary(block.type) else block for block in blocks)
     return any(pc.any(pc.match_substring_regex(text, row)).as_py() for text in texts if text.type == pa.string())
 
