@@ -23,6 +23,7 @@ _HOMES = {
     "TV": "uncertainty.tv",
     "evaluate": "planning.evaluation",
     "solve": "planning.solution",
+    "write_table": "io.tables",
     "solve_stage": "equilibria.one_stage",
 }
 __all__ = [
@@ -43,11 +44,13 @@ __all__ = [
     "load_policy",
     "solve",
     "solve_stage",
+    "write_table",
 ]
 
 if TYPE_CHECKING:
     from drmg.equilibria.one_stage import solve_stage
     from drmg.io.loading import load_game, load_policy
+    from drmg.io.tables import write_table
     from drmg.learners.certified import Learner
     from drmg.learners.learning import learn
     from drmg.learners.run import Run

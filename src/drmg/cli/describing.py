@@ -1,0 +1,72 @@
+"""Games, certificates and evaluations, each as JSON fields and as lines of text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from drmg.cli.printing import number, paragraph, some, table
+from drmg.cli.wording import in_flags
+
+if TYPE_CHECKING:
+    from drmg.model.game import MarkovGame
+    from drmg.planning.certificate import Certificate
+    from drmg.planning.evaluation import Evaluation
+
+
+def game_fields(game: MarkovGame) -> dict[str, Any]:
+    return {
+        "game": game.name,
+        "agents": game.agents,
+        "states": len(game.states),
+        "horizon": game.horizon,
+        "discount": game.discount,
+        "inferred_terminal": game.inferred_terminal,
+    }
+
+
+def game_lines(game: MarkovGame) -> list[str]:
+    starts = [game.states[position] for position in game.initial.nonzero()[0].tolist()]
+    actions = "×".join(str(len(own)) for own in game.actions)
+    discount = f", discount {game.discount:g}" if game.discount < 1 else ""
+    lines = paragraph(
+        f"{game.name}: {len(game.states):,} states, {actions} actions, horizon {game.horizon}{discount}, "
+        f"starting from {some(starts, 2)}"
+    )
+    if game.inferred_terminal:
+        lines += paragraph(f"Taken as terminal, since the table has no rows for them: {some(game.inferred_terminal)}")
+    return lines
+
+
+def certificate_fields(certificate: Certificate) -> dict[str, Any]:
+    return {
+        "gap": certificate.gap,
+        "gains": certificate.gains,
+        "values": certificate.values,
+        "confidence": certificate.confidence,
+        "statement": certificate.statement,
+        "explanation": in_flags(certificate.explanation),
+        "assumptions": [in_flags(each) for each in certificate.assumptions],
+    }
+
+
+def certificate_lines(certificate: Certificate) -> list[str]:
+    lines = ["", *paragraph(certificate.statement)]
+    if certificate.explanation:
+        lines += ["", *paragraph(in_flags(certificate.explanation))]
+    lines += ["", "The certificate assumes:"]
+    return lines + [line for each in certificate.assumptions for line in paragraph(in_flags(each), "  - ")]
+
+
+def evaluation_fields(check: Evaluation) -> dict[str, Any]:
+    return {"gap": check.gap, "values": check.values, "gains": check.gains}
+
+
+def evaluation_lines(check: Evaluation, heading: str) -> list[str]:
+    gains = without_rounding_error(check.gains, check.values)
+    columns = {"agent": check.game.agents, "worst-case value": check.values, "gain by deviating": gains}
+    return ["", f"{heading} {number(max(0.0, *gains))}", *table(columns)]
+
+
+def without_rounding_error(differences: Any, values: Any) -> Any:
+    """For reading only: differences at the last digits of `values` show as 0."""
+    return differences * (abs(differences) > 1e-12 * abs(values).max())

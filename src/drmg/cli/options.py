@@ -1,0 +1,50 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def flag(text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+def argument(text: str, metavar: str) -> Any:
+    return typer.Argument(help=text, metavar=metavar, show_default=False)
+
+
+GAME_HELP = (
+    "A table (CSV or Parquet), a saved game, a built-in game (see `drmg games`), openspiel:NAME, gymnasium:ID or "
+    "module:factory."
+)
+Game = Annotated[str, argument(GAME_HELP, "GAME")]
+PolicySource = Annotated[str, argument("A policy table, a saved file, an --out folder, or `uniform`.", "POLICY")]
+
+Tv = Annotated[str | None, flag("Total variation ball. One radius, or one an agent: 0.1,0.2.", "RADIUS")]
+Support = Annotated[str | None, flag("Where --tv may move mass: any state (default) or nominal.", "any|nominal")]
+Kl = Annotated[str | None, flag("KL ball.", "RADIUS")]
+ChiSquare = Annotated[str | None, flag("Chi-square ball.", "RADIUS")]
+Contamination = Annotated[str | None, flag("Contamination ball.", "RADIUS")]
+FictitiousTv = Annotated[str | None, flag("TV ball around each agent's own view of the dynamics.", "RADIUS")]
+
+Equilibrium = Annotated[str, flag("The notion of equilibrium (default cce).", "cce|ce|nash")]
+Horizon = Annotated[int | None, flag("Decisions in an episode.", "H")]
+Initial = Annotated[str | None, flag("The start state. A table's default is its first row's.", "STATE")]
+Discount = Annotated[float | None, flag("Discount for each step (default 1).", "X")]
+
+RewardRange = Annotated[str | None, flag("The lowest and highest reward of a log or live environment.", "LOW,HIGH")]
+Actions = Annotated[list[str] | None, flag("One agent's legal actions, for a log. Repeat for each.", "AGENT=A,B")]
+Confidence = Annotated[float | None, flag("The chance that the certificate holds (default 0.95).", "P")]
+MinProbability = Annotated[float | None, flag("Declare that no possible outcome is rarer than this.", "P")]
+States = Annotated[int | None, flag("Declare the number of states, terminal ones included.", "N")]
+FixedRewards = Annotated[
+    bool, flag("Declare that rewards depend on the state and actions alone.", None, "--fixed-rewards")
+]
+NoisyRewards = Annotated[bool, flag("Declare that rewards carry noise.", None, "--noisy-rewards")]
+Stationary = Annotated[
+    bool | None, flag("Share counts across steps, or keep them apart.", None, "--stationary/--by-step")
+]
+
+Out = Annotated[Path | None, flag("Write the results to this folder. Nothing is overwritten.", "DIR")]
+Json = Annotated[bool, flag("Print one JSON object in place of text.", None, "--json")]

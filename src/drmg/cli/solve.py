@@ -1,0 +1,38 @@
+"""`drmg solve`."""
+
+import drmg
+from drmg.cli import options
+from drmg.cli.describing import game_fields, game_lines
+from drmg.cli.folder import claim, finish
+from drmg.cli.parsing import ball_from
+from drmg.cli.printing import table
+from drmg.cli.sources import open_game
+from drmg.cli.waiting import working
+
+
+def solve(
+    source: options.Game,
+    tv: options.Tv = None,
+    support: options.Support = None,
+    kl: options.Kl = None,
+    chi_square: options.ChiSquare = None,
+    contamination: options.Contamination = None,
+    fictitious_tv: options.FictitiousTv = None,
+    equilibrium: options.Equilibrium = "cce",
+    horizon: options.Horizon = None,
+    initial: options.Initial = None,
+    discount: options.Discount = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find a robust equilibrium of a game whose dynamics are known."""
+    claim(out, ["policy.csv"])
+    ball = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv)
+    with working():
+        game = open_game(source, horizon, initial, discount)
+        plan = drmg.solve(game, ball, equilibrium)
+    summary = {**game_fields(game), "ball": repr(ball), "equilibrium": plan.equilibrium, "values": plan.values}
+    values = table({"agent": game.agents, "worst-case value": plan.values})
+    lines = [*game_lines(game), "", f"A robust {plan.equilibrium.upper()} under {ball!r}:", *values]
+    files = {"policy.csv": lambda path: drmg.write_table(plan.policy.to_table(), path)}
+    finish(summary, lines, as_json, out, files)

@@ -1,0 +1,68 @@
+"""Learning curves, from a run's history."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from drmg.learners.run import Run
+from drmg.plots.style import GREY, axes_or_new, color, literal, new_figure, tidy
+
+_GAPS = {"certificate": "certificate", "width": "upper − lower estimate", "gap": "exact gap"}
+_VALUES = {"value": ("exact", "-"), "guarantee": ("guaranteed", "--"), "upper": ("upper estimate", ":")}
+_VALUES |= {"lower": ("lower estimate", "-.")}
+_MOST_AGENTS = 7
+
+
+def plot_gap(run: Run, axes: Axes | None = None) -> Axes:
+    """The certificate, or an algorithm's own width, and the exact gap where the true game was at hand."""
+    axes, (unit, history) = axes_or_new(axes), _checkpoints(run)
+    names = [name for name in _GAPS if name in history]
+    for name in names:
+        axes.plot(history[unit], history[name], color=color(name == "gap"), label=_GAPS[name], marker=_marker(history))
+    gaps = history[names].to_numpy(float)
+    gaps = gaps[np.isfinite(gaps)]
+    if gaps.size and gaps.max() > 0:
+        # Logarithmic, but with a place for a gap of exactly 0.
+        smallest = gaps[gaps > 1e-6 * gaps.max()].min()
+        linear = 10.0 ** math.floor(math.log10(smallest))
+        axes.set_yscale("symlog", linthresh=linear, linscale=0.4)
+        axes.set_ylim(-0.3 * linear, 1.5 * gaps.max())
+    axes.set_xscale("log")
+    return tidy(axes, unit, f"{run.equilibrium.upper()} gap", "What an agent could gain by deviating")
+
+
+def plot_values(run: Run, axes: Axes | None = None) -> Axes:
+    """Each agent's worst-case value in its own colour, with its guarantee or its estimates."""
+    axes, (unit, history) = axes_or_new(axes), _checkpoints(run)
+    agents = run.policy.agents[:_MOST_AGENTS]
+    for number, agent in enumerate(agents):
+        axes.plot([], [], color=color(number), linewidth=5, label=literal(agent) if len(agents) > 1 else None)
+    for kind, (label, dashes) in _VALUES.items():
+        drawn = [(number, name) for number, agent in enumerate(agents) if (name := f"{kind}_{agent}") in history]
+        for number, name in drawn:
+            axes.plot(history[unit], history[name], dashes, color=color(number), marker=_marker(history))
+        if drawn:
+            axes.plot([], [], dashes, color=GREY, label=label)
+    axes.set_xscale("log")
+    some = f" (the first {len(agents)} agents)" if len(agents) < len(run.policy.agents) else ""
+    return tidy(axes, unit, "worst-case value", f"What each agent can expect{some}")
+
+
+def learning_figure(run: Run) -> Figure:
+    figure, (gap, values) = new_figure(2)
+    figure.suptitle(literal(f"{run.algorithm} under {run.ball!r}"))
+    plot_gap(run, gap)
+    plot_values(run, values)
+    return figure
+
+
+def _checkpoints(run: Run) -> tuple[str, pd.DataFrame]:
+    unit = "episodes" if "episodes" in run.history and run.history["episodes"].any() else "samples"
+    return unit, run.history[run.history[unit] > 0]
+
+
+def _marker(history: pd.DataFrame) -> str:
+    return "o" if len(history) < 5 else ""
