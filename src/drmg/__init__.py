@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Names load on first use, because importing Numba takes longer than `drmg --help` may.
 _HOMES = {
+    "learn_generative": "learners.generative",
+    "Simulator": "model.simulator",
     "Ball": "uncertainty.ball",
     "ChiSquare": "uncertainty.chi_square",
     "Contamination": "uncertainty.contamination",
@@ -38,8 +40,10 @@ __all__ = [
     "MarkovGame",
     "Policy",
     "Run",
+    "Simulator",
     "evaluate",
     "learn",
+    "learn_generative",
     "load_game",
     "load_policy",
     "solve",
@@ -52,11 +56,13 @@ if TYPE_CHECKING:
     from drmg.io.loading import load_game, load_policy
     from drmg.io.tables import write_table
     from drmg.learners.certified import Learner
+    from drmg.learners.generative import learn_generative
     from drmg.learners.learning import learn
     from drmg.learners.run import Run
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame
     from drmg.model.policy import Policy
+    from drmg.model.simulator import Simulator
     from drmg.planning.certificate import Certificate
     from drmg.planning.evaluation import evaluate
     from drmg.planning.solution import solve

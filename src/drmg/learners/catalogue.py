@@ -33,6 +33,8 @@ ALGORITHMS = (
     Algorithm("certified", "online", "certified:Learner"),
     Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL")),
     Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
+    Algorithm("certified", "generative", "certified_generative:certified_generative"),
+    Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
 )
 
 
