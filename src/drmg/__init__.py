@@ -23,6 +23,9 @@ _HOMES = {
     "MarkovGame": "model.game",
     "Policy": "model.policy",
     "TV": "uncertainty.tv",
+    "certify": "learners.certifying",
+    "learn_offline": "learners.offline",
+    "play": "learners.playing",
     "evaluate": "planning.evaluation",
     "solve": "planning.solution",
     "write_table": "io.tables",
@@ -41,11 +44,14 @@ __all__ = [
     "Policy",
     "Run",
     "Simulator",
+    "certify",
     "evaluate",
     "learn",
     "learn_generative",
+    "learn_offline",
     "load_game",
     "load_policy",
+    "play",
     "solve",
     "solve_stage",
     "write_table",
@@ -56,8 +62,11 @@ if TYPE_CHECKING:
     from drmg.io.loading import load_game, load_policy
     from drmg.io.tables import write_table
     from drmg.learners.certified import Learner
+    from drmg.learners.certifying import certify
     from drmg.learners.generative import learn_generative
     from drmg.learners.learning import learn
+    from drmg.learners.offline import learn_offline
+    from drmg.learners.playing import play
     from drmg.learners.run import Run
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame

@@ -35,6 +35,7 @@ ALGORITHMS = (
     Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
     Algorithm("certified", "generative", "certified_generative:certified_generative"),
     Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
+    Algorithm("certified", "offline", "offline:certified"),
 )
 
 

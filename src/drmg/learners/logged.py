@@ -1,0 +1,83 @@
+"""From a log to what it proves: counts, tested assumptions and certificates."""
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from drmg.estimation.assumptions import check_assumptions
+from drmg.estimation.counts import Counts
+from drmg.estimation.facts import Facts
+from drmg.io.tables import read_table
+from drmg.kernels.arrays import Ints
+from drmg.model.environment import Briefing, checked_reward_range
+from drmg.model.errors import DrmgError, real_number
+from drmg.model.layout import Layout
+from drmg.model.log_layout import rows_in
+from drmg.model.log_table import Log
+from drmg.planning.knowledge import Knowledge
+from drmg.uncertainty.ball import Ball
+
+Table = pd.DataFrame | str | os.PathLike[str]
+
+
+class Logged(NamedTuple):
+    """A log, each step's row, and what follows from them."""
+
+    log: Log
+    row: Ints
+    knowledge: Knowledge
+
+
+def as_frame(table: Table) -> pd.DataFrame:
+    return read_table(table) if isinstance(table, str | os.PathLike) else table
+
+
+def shares_counts(stationary: object) -> bool:
+    if stationary not in (True, False, None):
+        raise DrmgError(f"stationary must be True or False, not {stationary!r}")
+    return stationary is None or bool(stationary)
+
+
+def tested_counts(layout: Layout, log: Log, row: Ints, next_state: Any, rewards: Any, *, noisy: bool) -> Counts:
+    counts = Counts(layout.row_count, rewards.shape[1], noisy=noisy)
+    counts.add(row, next_state, rewards)
+    check_assumptions(layout, counts, row, log.step, next_state, rewards, log.follows)
+    return counts
+
+
+def count_starts(starts: Counts, states: Any) -> Counts:
+    starts.add(np.zeros(len(states), np.int64), states, np.zeros((len(states), starts.tally.rows.reward.shape[1])))
+    return starts
+
+
+def study(
+    log: Log,
+    layout: Layout,
+    ball: Ball,
+    equilibrium: str,
+    facts: Facts,
+    reward_range: Any,
+    discount: float,
+    *,
+    actions_declared: bool,
+) -> Logged:
+    span = checked_reward_range(reward_range, len(log.agents))
+    ball.radii(len(log.agents))
+    log.check_rewards(span)
+    row = rows_in(layout, log, log.state, log.actions)
+    counts = tested_counts(layout, log, row, log.next_state, log.rewards, noisy=facts.noisy_rewards)
+    starts = count_starts(Counts(1, len(log.agents)), log.state[log.step == 0])
+
+    assumptions = ["Whoever chose the actions knew nothing beyond the log, and no step was left out for its result."]
+    if not actions_declared:
+        assumptions.append("It covers only deviations to logged actions, each taken as legal everywhere (actions).")
+    briefing = Briefing(layout, real_number("discount", discount, 0.0, 1.0), span)
+    knowledge = Knowledge(briefing, counts, ball, equilibrium, facts, starts, True, tuple(assumptions))
+    if "terminated" not in log.columns and not knowledge.tried.reshape(-1, layout.layers).any(axis=1).all():
+        # A state in which nobody acted may be an unmarked ending, and those pay 0.
+        briefing = replace(briefing, reward_range=briefing.player_range(with_zero=True))
+        knowledge = replace(knowledge, briefing=briefing)
+    return Logged(log, row, knowledge)

@@ -1,0 +1,77 @@
+"""`drmg.play`: a log of a policy's episodes in a known game."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.compiling import kernel
+from drmg.model import limits
+from drmg.model.columns import agent_columns, label_column
+from drmg.model.errors import DrmgError, whole_number
+from drmg.model.game import MarkovGame
+from drmg.model.game_table import action_columns
+from drmg.model.policy import Policy
+from drmg.model.rows import Rows, pick
+from drmg.model.stages import node_at
+from drmg.model.support import Support
+from drmg.planning.solution import known_game
+
+_STEPS_IN_A_CALL = 1_000_000
+
+
+def play(game: MarkovGame, policy: Policy | ArrayLike | None = None, *, episodes: int, seed: int = 0) -> pd.DataFrame:
+    """A log table of some episodes. `policy` is a Policy or a joint array; by default every agent plays at random.
+
+    With one seed, a longer log begins with the shorter one.
+    """
+    layout, horizon = known_game(game).layout, game.horizon
+    limits.refuse_past(limits.MOST_TRANSITIONS, whole_number("episodes", episodes, 1) * horizon, "episodes × steps")
+    if policy is None:
+        policy = Policy.uniform(layout)
+    support = (policy.on(layout) if isinstance(policy, Policy) else Policy.from_joint(layout, policy)).support
+    # A stream of its own, or a learner with the same seed would meet the same luck again.
+    rng, parts, batch = np.random.default_rng([whole_number("seed", seed), 2]), [], _STEPS_IN_A_CALL // horizon
+    thresholds = np.cumsum(game.initial)
+    for first in range(0, int(episodes), batch):
+        uniforms = rng.random((min(batch, int(episodes) - first), 1 + 2 * horizon))
+        starts = np.searchsorted(thresholds / thresholds[-1], uniforms[:, 0], side="right")
+        record = np.empty((5, len(starts) * horizon), np.int64)
+        steps = _play(layout.layers, layout.row_start, game.rows, support, starts, uniforms, record)
+        record[0, :steps] += first
+        parts.append(record[:, :steps])
+    episode, step, state, choice, outcome = np.hstack(parts)
+    if not len(step):
+        raise DrmgError("every episode started in a terminal state, so there is no step to log")
+    following = game.next_state[outcome]
+    both = label_column(layout.states, np.concatenate([state, following]))
+    table = {
+        "episode": episode,
+        "step": step,
+        "state": both[: len(state)],
+        **action_columns(layout, layout.nodes(step, state), choice),
+        **dict(zip(agent_columns("reward", layout.agents), game.reward[outcome].T, strict=True)),
+        "next_state": both[len(state) :],
+        "terminated": layout.terminal[following],
+    }
+    return pd.DataFrame(table)
+
+
+@kernel
+def _play(
+    layers: int, row_start: Ints, rows: Rows, support: Support, starts: Ints, uniforms: Floats, record: Ints
+) -> int:
+    """Write each step's episode, step, state, choice and outcome in a column of `record`. Returns how many."""
+    steps = 0
+    for episode, state in enumerate(starts):
+        for step in range(len(support.size)):
+            first, size = support.first[step, state], support.size[step, state]
+            if size == 0:
+                break
+            choice = support.choice[pick(support.probability, first, first + size, uniforms[episode, 1 + 2 * step])]
+            row = row_start[node_at(layers, step, state)] + choice
+            outcome = pick(rows.weight, rows.start[row], rows.stop[row], uniforms[episode, 2 + 2 * step])
+            record[0, steps], record[1, steps], record[2, steps] = episode, step, state
+            record[3, steps], record[4, steps] = choice, outcome
+            state, steps = rows.next_state[outcome], steps + 1
+    return steps

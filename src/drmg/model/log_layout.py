@@ -1,0 +1,167 @@
+"""Fit a log, the actions that the user declares and a policy into one layout."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
+from drmg.model import limits
+from drmg.model.coded import Coded
+from drmg.model.dense import numeric_array
+from drmg.model.errors import DrmgError
+from drmg.model.layout import Label, Layout
+from drmg.model.log_table import Log
+from drmg.model.policy import Policy
+
+
+class Menus(NamedTuple):
+    """Each agent's actions, and a (states, actions) mask of where they are legal."""
+
+    actions: list[list[Label]]
+    legal: list[Flags]
+
+
+class Moves(NamedTuple):
+    """A policy's entries in the states of a log."""
+
+    step: Ints
+    state: Ints
+    actions: list[Coded]
+    probability: Floats
+
+
+def positions_in(known: Sequence[Label], sought: Iterable[Label]) -> Ints:
+    """Where each label stands among the known ones, or -1. Labels match by their text, as a table holds no more."""
+    lookup = {str(label): position for position, label in reversed(list(enumerate(known)))}
+    return ints([lookup.get(str(label), -1) for label in sought])
+
+
+def agent_order(agents: Sequence[str], others: Sequence[str], what: str) -> list[int]:
+    """Each agent's place among the others: by name if the names agree, and else in order."""
+    if len(agents) != len(others):
+        raise DrmgError(f"the log has {len(agents)} agents, but {what} has {len(others)}")
+    return [others.index(agent) for agent in agents] if set(agents) == set(others) else list(range(len(agents)))
+
+
+def menus_of(log: Log, actions: Any) -> Menus:
+    """`actions` holds a list an agent, or a mapping from states to lists. None stands for the logged actions."""
+    if actions is None:
+        actions = [own.labels for own in log.actions]
+    elif isinstance(actions, Mapping):
+        named = {str(agent): own for agent, own in actions.items()}
+        if set(named) != set(log.agents):
+            raise DrmgError(f"actions names {', '.join(named)}, but the log's agents are {', '.join(log.agents)}")
+        actions = [named[agent] for agent in log.agents]
+    if len(actions := _listed(actions)) != len(log.agents):
+        raise DrmgError(f"actions must hold one list for each of the log's {len(log.agents)} agents")
+    menus = Menus([], [])
+    for agent, own in zip(log.agents, actions, strict=True):
+        lists = [_listed(each) for each in own.values()] if isinstance(own, Mapping) else [_listed(own)]
+        labels = {str(label): label for each in lists for label in each}
+        limits.refuse_past(limits.MOST_DENSE_ENTRIES, len(log.states) * len(labels), "the states × actions")
+        legal = np.ones((len(log.states), len(labels)), bool)
+        if isinstance(own, Mapping):
+            entry, places = positions_in(list(own), log.states), {text: k for k, text in enumerate(labels)}
+            if (entry < 0).any() and (unlisted := entry[log.state] < 0).any():
+                state = log.states[log.state[unlisted.argmax()]]
+                log.refuse(unlisted.argmax(), f"actions does not list what {agent} may do in state {state!r}")
+            for state in np.flatnonzero(entry >= 0):
+                if allowed := [places[str(label)] for label in lists[entry[state]]]:
+                    legal[state] = False
+                    legal[state, allowed] = True
+        menus.actions.append(list(labels.values()))
+        menus.legal.append(legal)
+    return menus
+
+
+def allow_moves(menus: Menus, moves: Moves) -> None:
+    """Make legal, in the states where a policy takes them, the actions that nobody logged."""
+    for agent, (labels, codes) in enumerate(moves.actions):
+        own = menus.actions[agent]
+        new = [labels[k] for k in np.flatnonzero(positions_in(own, labels) < 0)]
+        own += new
+        menus.legal[agent] = np.pad(menus.legal[agent], ((0, 0), (0, len(new))))
+        menus.legal[agent][moves.state, positions_in(own, labels)[codes]] = True
+
+
+def layout_of(log: Log, menus: Menus, *, stationary: bool) -> Layout:
+    layout = Layout.from_masks(
+        horizon=log.horizon,
+        states=log.states,
+        agents=log.agents,
+        actions=menus.actions,
+        terminal=log.terminal,
+        legal=menus.legal,
+    )
+    rows = layout.row_count * (1 if stationary else log.horizon)
+    limits.refuse_past(limits.MOST_LEARNED_ROWS, rows, "the rows to learn")
+    return layout if stationary else layout.by_step()
+
+
+def choices_in(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
+    """The number of each joint action within its node, or -1 where it is not legal."""
+    positions = np.empty((len(actions), len(nodes)), np.int32)
+    for own, (labels, codes), found in zip(layout.actions, actions, positions, strict=True):
+        found[:] = positions_in(own, labels).astype(np.int32)[codes]
+    return layout.choices_of(nodes, positions.T)  # type: ignore[arg-type]
+
+
+def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> Ints:
+    """The row of each logged step, given its state's position in the layout and the actions in its agents' order."""
+    nodes = ints(state if layout.layers == 1 else layout.nodes(log.step, ints(state)))
+    row = choices_in(layout, nodes, actions)
+    if row.min() < 0:
+        entry = row.argmin()
+        log.refuse(
+            entry,
+            f"{tuple(labels[codes[entry]] for labels, codes in actions)} is not a legal joint action in "
+            f"{layout.describe_node(nodes[entry])}, where the agents have {layout.legal_actions(nodes[entry])}",
+        )
+    row += layout.row_start[nodes]
+    return row
+
+
+def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
+    """What a policy, or a joint array, does in the log's states. It need not speak of them all."""
+    if isinstance(policy, Policy):
+        own, (step, state, choice, probability) = policy.layout, policy.entries()
+        if own.headcount.max() > 1:
+            raise DrmgError("a policy over counts of actions cannot be matched with a log")
+        if own.horizon != log.horizon:
+            raise DrmgError(f"the policy has horizon {own.horizon}, not {log.horizon}")
+        states, positions = own.states, own.action_positions(own.nodes(step, state), choice)
+        actions = [Coded(own.actions[k], positions[:, k]) for k in agent_order(log.agents, own.agents, "the policy")]
+    else:
+        joint, agents = numeric_array("the policy", policy), len(log.agents)
+        if joint.ndim != agents + 1 and (joint.ndim != agents + 2 or len(joint) != log.horizon):
+            raise DrmgError(f"the policy has shape {joint.shape}, but needs ({log.horizon}, states, each's actions)")
+        joint = np.broadcast_to(joint, (log.horizon, *joint.shape[-agents - 1 :]))
+        step, state, *chosen = found = np.nonzero(joint)
+        states = _axis_labels(list(dict.fromkeys(log.states)), joint.shape[1], "states")
+        axes = zip(menus.actions, joint.shape[2:], chosen, strict=True)
+        actions = [Coded(_axis_labels(labels, size, "actions"), codes) for labels, size, codes in axes]
+        probability = floats(joint[found])
+    state = positions_in(log.states, states)[state]
+    kept = (state >= 0) & ~log.terminal[state]
+    if not kept.any():
+        raise DrmgError(f"the policy and the log share no state: {states[0]!r} is one of the policy's")
+    return Moves(step[kept], state[kept], [Coded(each, codes[kept]) for each, codes in actions], probability[kept])
+
+
+def _axis_labels(labels: Sequence[Label], size: int, what: str) -> Sequence[Label]:
+    if len(labels) == size:
+        return labels
+    if all(isinstance(label, int) and 0 <= label < size for label in labels):
+        return range(size)
+    raise DrmgError(
+        f"the policy's array has {size} {what} where the log has {len(labels)}, so they cannot be matched; "
+        "give a Policy or a policy table, which carry their labels"
+    )
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise DrmgError(f"actions must list each agent's actions, such as [[0, 1], [0, 1]], but holds {given!r}")
+    return list(given)

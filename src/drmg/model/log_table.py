@@ -1,0 +1,126 @@
+"""A log of past play, with one row a step: read, put in order and checked."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices
+from drmg.model import limits
+from drmg.model.coded import Coded, distinct
+from drmg.model.columns import Columns
+from drmg.model.errors import ContradictionError, DrmgError
+from drmg.model.layout import Label, check_size
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Steps in order of episode and step. A label that both ends episodes and goes on stands for two states."""
+
+    horizon: int
+    agents: tuple[str, ...]
+    states: tuple[Label, ...]
+    terminal: Flags  # (states,)
+    step: Ints
+    state: Indices
+    actions: list[Coded]  # one an agent
+    next_state: Indices
+    rewards: Floats  # (steps, agents)
+    follows: Flags  # (steps,): the entry before is the same episode's previous step
+    columns: Columns
+    order: Ints | slice  # each step's position in the table
+
+    @property
+    def episodes(self) -> int:
+        return len(self.follows) - int(np.count_nonzero(self.follows))
+
+    def place(self, entry: int) -> str:
+        return self.columns.place(entry if isinstance(self.order, slice) else self.order[entry])
+
+    def refuse(self, entry: Any, problem: str) -> NoReturn:
+        raise ContradictionError(f"{self.place(entry)}: {problem}")
+
+    def check_rewards(self, reward_range: Floats) -> None:
+        for agent, paid, (low, high) in zip(self.agents, self.rewards.T, reward_range.T, strict=True):
+            if paid.min() < low or paid.max() > high:
+                entry = ((paid < low) | (paid > high)).argmax()
+                self.refuse(entry, f"{agent} got {paid[entry]}, which contradicts reward_range=({low:g}, {high:g})")
+
+
+def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
+    horizon, columns = check_size(horizon, 1, 1), Columns(frame, "log")
+    columns.require("episode", "step", "state", "next_state")
+    agents, step = columns.agents(), columns.whole_numbers("step")
+    limits.refuse_past(limits.MOST_TRANSITIONS, len(step), "the log's steps")
+    if step.min() > 0:
+        raise DrmgError(f"the log's first step is {step.min()}, but steps count from 0")
+    if step.max() >= horizon:
+        columns.refuse("step", step >= horizon, f"below the horizon, {horizon}")
+    order, follows = _in_order(columns, step, horizon)
+    (labels, state), (_, following) = columns.labels("state", "next_state")
+    state, following = indices(state[order]), indices(following[order])
+    ended = columns.flags("terminated")[order] if "terminated" in columns else np.zeros(len(step), bool)
+    rewards = np.empty((len(step), len(agents)))
+    for agent, paid in enumerate(columns.rewards()):
+        rewards[:, agent] = paid[order]
+    actions = [Coded(own, codes[order]) for own, codes in columns.actions()]
+    states, terminal, arrival = _with_endings(tuple(labels), state, following, ended)
+    log = Log(horizon, agents, states, terminal, step[order], state, actions, arrival, rewards, follows, columns, order)
+
+    for entry in np.flatnonzero(follows[1:] & (log.step[1:] - log.step[:-1] > 1))[:1]:
+        log.refuse(
+            entry + 1,
+            f"the episode goes from step {log.step[entry]} to step {log.step[entry + 1]}. "
+            "Keep every step: leaving some out can bias the counts",
+        )
+    for entry in np.flatnonzero(follows[1:] & ended[:-1])[:1]:
+        log.refuse(entry, f"terminated is true, but the episode goes on in {log.place(entry + 1)}")
+    for entry in np.flatnonzero(follows[1:] & (following[:-1] != state[1:]))[:1]:
+        log.refuse(
+            entry,
+            f"next_state is {labels[following[entry]]!r}, but the episode's next step, "
+            f"in {log.place(entry + 1)}, has the state {labels[state[entry + 1]]!r}",
+        )
+    return log
+
+
+def _in_order(columns: Columns, step: Ints, horizon: int) -> tuple[Ints | slice, Flags]:
+    """The order of the rows, and which of them then continue an episode."""
+    column = columns["episode"]
+    episode = column.to_numpy() if column.dtype == np.int64 else columns.labels("episode")[0].codes
+    same, order = episode[1:] == episode[:-1], None
+    if ((episode[1:] < episode[:-1]) | (same & (step[1:] <= step[:-1]))).any():
+        if not 0 <= episode.min() <= episode.max() < len(episode):
+            episode = pd.factorize(episode, sort=True)[0]
+        keys = np.multiply(episode, horizon, dtype=np.int64) + step
+        keys, rank = distinct(keys, int(keys.max()) + 1)
+        order = np.empty(len(keys), np.int64)
+        order[rank] = np.arange(len(rank))
+        if len(keys) < len(rank):
+            repeated = int(np.bincount(rank).argmax())
+            first, second = np.flatnonzero(rank == repeated)[:2]
+            raise DrmgError(
+                f"{columns.place(first)} and {columns.place(second)} are both step {step[first]} of episode "
+                f"{column.iloc[first]}. Give each episode its own number, and each step one row"
+            )
+        episode = keys // horizon
+        same = episode[1:] == episode[:-1]
+    return slice(None) if order is None else order, np.append(False, same)
+
+
+def _with_endings(
+    labels: tuple[Label, ...], state: Indices, following: Indices, ended: Flags
+) -> tuple[tuple[Label, ...], Flags, Indices]:
+    """The states, which of them are terminal, and each step's next state among them."""
+    ends, goes_on = np.zeros((2, len(labels)), bool)
+    ends[following[ended]] = True
+    if ends.any():
+        goes_on[state] = goes_on[following[~ended]] = True
+    twins = np.flatnonzero(ends & goes_on)
+    if len(twins):
+        ending = np.arange(len(labels), dtype=np.int32)
+        ending[twins] = len(labels) + np.arange(len(twins))
+        following = np.where(ended, ending[following], following)
+    terminal = np.append(ends & ~goes_on, np.ones(len(twins), bool))
+    return labels + tuple(labels[twin] for twin in twins), terminal, following
