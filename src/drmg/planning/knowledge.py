@@ -144,7 +144,7 @@ class Knowledge:
         plan = full_pass(self.layout, valuation, new_decision(self.notion, _RULES), policy, present)
         at_start = self._at_start(plan, valuation.evidence.outside)
         # Covers rounding, so that an exact 0 in the arithmetic still bounds the evaluator's 1e-16.
-        rounding = 1e-11 * np.abs(plan.extremes[:, :, : at_start[:2].size]).max()
+        rounding = 1e-10 * np.abs(plan.extremes[:, :, : at_start[:2].size]).max()
         return Bounds(at_start[GAINING] + rounding, at_start[OBEYING] - rounding, valuation, plan)
 
     def _at_start(self, plan: Plan, outside: Floats) -> Floats:
