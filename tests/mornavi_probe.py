@@ -18,7 +18,10 @@ def after_playing(game, ball, episodes, scale):
     counts = np.zeros((layout.row_count, states))
     counts[row, rows.next_state[position]] = rows.weight[position]
     by_step = [layout.rows_at(step, np.arange(states)) for step in range(game.horizon)]
-    payoffs = [row_payoffs(planner.valuation, outlook_of(planner.plan, k), each)[..., : len(each)] for k, each in enumerate(by_step)]
+    payoffs = [
+        row_payoffs(planner.valuation, outlook_of(planner.plan, k), each)[..., : len(each)]
+        for k, each in enumerate(by_step)
+    ]
     high, low = np.reshape(payoffs, (game.horizon, 2, len(game.agents), states, -1)).swapaxes(0, 1)
     policy = policy_of(layout, planner.plan.support).joint.reshape(game.horizon, states, -1)
     return counts[by_step].reshape(*policy.shape, states), policy, high, low

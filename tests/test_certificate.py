@@ -54,7 +54,9 @@ def test_a_rows_bound_holds_for_every_distribution_in_its_set_and_is_not_slack(k
     knowledge = Knowledge(Briefing.of(game), counts, BALLS[kind](0.15), "cce", Facts())
     bound = knowledge.bounds(drmg.Policy.uniform(game.layout)).values[0]
     centre = np.maximum(seen - 1, 0) / 297
-    inside = [p for p in rng.dirichlet([10, 7, 4, 0.5], 6000) if rel_entr(centre, p).sum() <= knowledge.evidence.slack[0]]
+    inside = [
+        p for p in rng.dirichlet([10, 7, 4, 0.5], 6000) if rel_entr(centre, p).sum() <= knowledge.evidence.slack[0]
+    ]
     lowest = min(oracles.worst_value(kind, p, pays, 0.15) for p in inside[:500])
     assert lowest - 0.08 < bound <= lowest
 
@@ -69,7 +71,10 @@ def test_bounds_enclose_any_policy_at_every_state_and_close_on_it(kind, notion):
         values, deviations = np.split(truth._plan.values, 2, axis=2)
         for visits in (3, 40, 4000):
             counts, sizes = Counts(game.layout.row_count, len(game.agents)), np.diff(game.outcome_start)
-            draws = [start + rng.choice(n, visits, p=game.probability[start : start + n]) for start, n in zip(game.outcome_start, sizes, strict=False)]
+            draws = [
+                start + rng.choice(n, visits, p=game.probability[start : start + n])
+                for start, n in zip(game.outcome_start, sizes, strict=False)
+            ]
             draws = np.concatenate(draws)
             counts.add(np.repeat(np.arange(len(sizes)), visits), game.next_state[draws], game.reward[draws])
             facts = Facts(min_probability=game.probability.min())

@@ -56,7 +56,9 @@ def test_a_learner_holds_no_reference_to_the_true_probabilities(algorithm):
     reached, waiting = {}, [learner, problem_of(game)]
     while waiting:
         thing = waiting.pop()
-        if id(thing) not in reached and (type(thing).__module__.startswith("drmg") or isinstance(thing, dict | list | tuple | np.ndarray)):
+        if id(thing) not in reached and (
+            type(thing).__module__.startswith("drmg") or isinstance(thing, dict | list | tuple | np.ndarray)
+        ):
             reached[id(thing)] = thing
             waiting += gc.get_referents(thing)
     arrays = [thing for thing in reached.values() if isinstance(thing, np.ndarray)]
@@ -69,7 +71,10 @@ def test_a_learner_holds_no_reference_to_the_true_probabilities(algorithm):
 def test_live_learning_finds_a_good_policy_and_keeps_its_log(settings):
     game, ball = negative(3), drmg.TV(0.1)
     run = drmg.learn(Live(game), ball, episodes=1500, **settings)
-    assert drmg.evaluate(game, run.policy, ball).gap < 0.25 * drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap
+    assert (
+        drmg.evaluate(game, run.policy, ball).gap
+        < 0.25 * drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap
+    )
     assert len(run.log) == run.samples
     assert run.log.episode.nunique() == run.episodes == 1500
     assert (run.log.terminated == (run.log.next_state == 3)).all()

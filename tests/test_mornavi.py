@@ -29,7 +29,9 @@ def test_its_q_values_follow_the_formulas_and_its_plan_is_their_equilibrium(kind
 def test_at_a_small_bonus_scale_the_gap_falls_and_regret_is_sublinear(kind, notion):
     game = drmg.load_game("random", states=6, horizon=4, seed=1, terminal=kind == "tv")
     scale = 1e-3
-    run = drmg.learn(game, BALLS[kind](0.1), algorithm="mornavi", equilibrium=notion, episodes=10_000, bonus_scale=scale)
+    run = drmg.learn(
+        game, BALLS[kind](0.1), algorithm="mornavi", equilibrium=notion, episodes=10_000, bonus_scale=scale
+    )
     history = run.history
     early, last = history[history.episodes <= 1000].iloc[-1], history.iloc[-1]
     assert last.gap < min(0.05, 0.1 * history.gap.iloc[0])
@@ -62,7 +64,7 @@ def test_at_full_scale_the_bounds_enclose_the_value():
 
 def test_rewards_outside_the_unit_range_are_scaled():
     game = drmg.load_game(reference_file("mdp/riverswim.csv"), horizon=10)
-    run = drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", episodes=20_000, bonus_scale=1e-7)
+    run = drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", episodes=20_000, bonus_scale=1e-5)
     assert run.history.gap.iloc[-1] < 1.0
 
 
@@ -70,7 +72,7 @@ def test_the_baseline_ignores_the_ball_and_is_judged_by_it():
     transitions = np.zeros((4, 2, 4))
     transitions[0, 0, 2], transitions[0, 1, [1, 3]], transitions[1:, :, 3] = 1, [0.8, 0.2], 1
     game = drmg.MarkovGame.from_arrays(transitions, np.repeat([[[0], [1], [0.6], [0]]], 2, axis=2), horizon=2)
-    settings = {"episodes": 3000, "bonus_scale": 3e-3}
+    settings = {"episodes": 3000, "bonus_scale": 0.02}
     runs = {name: drmg.learn(game, drmg.KL(0.3), algorithm=name, **settings) for name in ("mornavi", "multi-nash-vi")}
     assert runs["mornavi"].policy.act(0, 0) == (0,)
     assert runs["multi-nash-vi"].policy.act(0, 0) == (1,)

@@ -31,7 +31,9 @@ class Live:
         layout = self.game.layout
         self.node = layout.nodes(min(self.time, self.horizon - 1), int(state))
         ended = bool(layout.terminal[state])
-        return Observation(layout.states[state], rewards, ended, legal=None if ended else layout.legal_actions(self.node))
+        return Observation(
+            layout.states[state], rewards, ended, legal=None if ended else layout.legal_actions(self.node)
+        )
 
 
 def small_arrays(seed, states=4, steps=()):

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats
 from drmg.learners.exploring import Explorer
@@ -14,7 +12,7 @@ from drmg.model.environment import Legal, named_actions
 from drmg.model.errors import DrmgError, one_of
 from drmg.model.layout import Label, Layout
 from drmg.planning.backward import Decision
-from drmg.planning.certificate import Certificate, certificate_for
+from drmg.planning.certificate import Certificate, certificate_for, value_scale
 from drmg.planning.knowledge import Bounds, Knowledge, certifiable
 from drmg.planning.needs import row_needs
 from drmg.planning.row_values import UPPER, Valuation
@@ -92,7 +90,7 @@ class Learner(OnlineLearner):
     def _assessed(self, knowledge: Knowledge) -> tuple[Assessment, Bounds]:
         policy, estimate = knowledge.guess()
         bounds = knowledge.bounds(policy)
-        enough = 0.01 * max(np.abs(estimate).max(), 0.01 * knowledge.briefing.return_range)
+        enough = 0.01 * value_scale(knowledge, estimate)
         figures = {"certificate": bounds.gap, **by_agent("guarantee", self.atlas.agents, bounds.values)}
         settled = max(bounds.gap, (estimate - bounds.values).max()) <= enough
         return Assessment(knowledge.to_hand_over(policy), bounds.gap, figures, settled), bounds

@@ -8,9 +8,6 @@ from drmg.model.policy import Policy
 from drmg.planning.knowledge import Knowledge
 from drmg.planning.obstacles import obstacles
 
-# With no target, a bound within this share of the range of returns counts as closed.
-_CLOSED = 0.01
-
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
@@ -48,10 +45,15 @@ class Certificate:
 def certificate_for(knowledge: Knowledge, policy: Policy, target_gap: float | None = None) -> Certificate:
     """`policy` must be in the knowledge's layout, and say what to do in every state of it."""
     bounds = knowledge.bounds(policy)
-    target = _CLOSED * knowledge.briefing.return_range if target_gap is None else target_gap
+    target = 0.05 * value_scale(knowledge, bounds.values) if target_gap is None else target_gap
     explanation = "" if bounds.gap <= target else " ".join(obstacles(knowledge, policy, bounds.gap))
     about = knowledge.facts.confidence, knowledge.layout.agents, knowledge.equilibrium.lower(), repr(knowledge.ball)
     return Certificate(bounds.gap, bounds.gains, bounds.values, *about, _assumptions(knowledge), explanation)
+
+
+def value_scale(knowledge: Knowledge, values: Floats) -> float:
+    """What a gap is measured against where the user set no target. Values near 0 give way to the range."""
+    return max(float(abs(values).max()), 1e-3 * knowledge.briefing.return_range)
 
 
 def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:

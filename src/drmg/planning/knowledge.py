@@ -12,11 +12,12 @@ from drmg.estimation import confidence
 from drmg.estimation.counts import Counts, start_frequencies
 from drmg.estimation.evidence import Evidence
 from drmg.estimation.facts import Facts
-from drmg.kernels.arrays import Flags, Floats
+from drmg.kernels.arrays import Flags, Floats, indices, ints
 from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError, DrmgError
 from drmg.model.layout import Layout
 from drmg.model.policy import Policy
+from drmg.model.support import Support
 from drmg.planning.backward import DEVIATE, FOLLOW, GAIN, Decision, Plan
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of, outlook_of, row_payoffs
 from drmg.planning.row_values import (
@@ -164,14 +165,27 @@ class Knowledge:
         """Where states were discovered, a policy says nothing about those in which nobody has acted."""
         if not self.discovered:
             return policy
-        tried = np.broadcast_to(self.tried.reshape(-1, self.layout.layers).T, policy.support.size.shape)
-        return Policy(
-            self.layout, policy.support._replace(size=np.ascontiguousarray(policy.support.size * tried)), partial=True
-        )
+        size = indices(np.where(self._untried_cells, 0, policy.support.size))
+        return Policy(self.layout, policy.support._replace(size=size), partial=True)
 
     def filled_in(self, policy: Policy) -> Policy:
-        """Undo `to_hand_over`. Any play does in those states, since the bounds there are the widest possible."""
-        return policy.on(self.layout)
+        """The policy in this layout, as it is certified.
+
+        Where nobody has acted it plays one joint action. That gives the widest bounds, which hold for any play.
+        """
+        first, size, choice, probability = policy.on(self.layout).support
+        if self.discovered:
+            first, size = (
+                ints(np.where(self._untried_cells, len(choice), first)),
+                indices(np.where(self._untried_cells, 1, size)),
+            )
+            choice, probability = np.append(choice, np.int32(0)), np.append(probability, 1.0)
+        return Policy(self.layout, Support(first, size, choice, probability))
+
+    @cached_property
+    def _untried_cells(self) -> Flags:
+        """(horizon, states)."""
+        return np.asarray(~self.tried.reshape(-1, self.layout.layers).T & (self.layout.choices > 0))
 
 
 def certifiable(ball: Ball) -> Ball:

@@ -17,11 +17,11 @@ def obstacles(knowledge: Knowledge, policy: Policy, gap: float) -> list[str]:
     """Plain sentences, each naming a cause and its cure."""
     doubts = _doubts(knowledge)
     least = _gap_without(knowledge, policy, set(doubts)) if doubts else gap
-    named = [
-        name for name in doubts if _gap_without(knowledge, policy, set(doubts) - {name}) - least >= _NOTICEABLE * gap
-    ]
-    if not named:  # where one fact can stand in for another, neither is missed while the other is there
-        named = [name for name in doubts if gap - _gap_without(knowledge, policy, {name}) >= _NOTICEABLE * gap]
+    # Keep only the doubts that must be lifted to get near that. The last, and hardest to declare, goes first.
+    named = list(doubts)
+    for name in reversed(doubts):
+        if _gap_without(knowledge, policy, set(named) - {name}) - least < _NOTICEABLE * gap:
+            named.remove(name)
     sentences = [doubts[name] for name in named]
     if least >= _NOTICEABLE * gap or not named:
         sentences.append(
@@ -41,8 +41,8 @@ def _doubts(knowledge: Knowledge) -> dict[str, str]:
         more = f" and {len(untried) - 1:,} more" if len(untried) > 1 else ""
         doubts["unreached"] = (
             f"Support shift: play has never reached {layout.describe_node(untried[0])}{more}, but the ball can move "
-            "mass there. If play cannot get there, no number of episodes will help: start some episodes there, or "
-            'keep the worst case on what can happen, with TV(radius, support="nominal") or KL.'
+            "mass there. If play cannot get there, no number of episodes will help: keep the worst case on what "
+            'can happen, with TV(radius, support="nominal") or KL.'
         )
     if shifts and knowledge.open_world:
         doubts["undiscovered"] = (

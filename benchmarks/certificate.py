@@ -1,0 +1,96 @@
+"""The certified learner against the exact evaluator: validity, episodes, real size and regret."""
+
+import itertools
+import time
+
+import numpy as np
+from common import heading, line, one_thread, run_parts, soccer
+
+# isort: split
+import pytest
+from cases import BALLS, NOTIONS
+from validity import SCENARIOS, ever_false, shrink_sets
+
+import drmg
+
+REFERENCE_BALLS = (drmg.TV(0.1), drmg.KL(0.1))
+
+
+def reference_game(seed, ball):
+    return drmg.load_game("random", seed=seed, terminal=ball.moves_mass_freely)
+
+
+def false_runs(scenario, repeats):
+    settings = itertools.product(range(repeats), BALLS.values(), NOTIONS)
+    runs = [list(scenario(seed, ball(0.1), notion, 10_000)) for seed, (_, ball, notion) in enumerate(settings)]
+    return len(runs), sum(map(len, runs)), sum(map(ever_false, runs))
+
+
+def validity():
+    heading(
+        "Scenario, under 5 balls × 3 notions", "Runs", "Checkpoints", "Runs ever false", "With sets 1,000× too small"
+    )
+    totals = np.zeros(5)
+    for name, scenario in SCENARIOS.items():
+        honest = false_runs(scenario, 6)
+        with pytest.MonkeyPatch.context() as patch:
+            shrink_sets(patch)
+            runs, _, false = false_runs(scenario, 1)
+        totals += [*honest, false, runs]
+        line(name, *honest, f"{false} of {runs}")
+    line("all", *totals[:3], f"{totals[3]:.0f} of {totals[4]:.0f}")
+
+
+def episodes_to_certify(seed, ball):
+    run = drmg.learn(reference_game(seed, ball), ball, target_gap=0.25, seed=seed, judge=False)
+    assert run.stopped == "target"
+    return run.episodes
+
+
+def episodes():
+    heading("Ball", "Games", "Median episodes to a certificate of 0.25", "Quartiles", "Most")
+    for ball in REFERENCE_BALLS:
+        needed = [episodes_to_certify(seed, ball) for seed in range(100)]
+        low, median, high = np.percentile(needed, [25, 50, 75])
+        line(repr(ball), len(needed), median, f"{low:,.0f} to {high:,.0f}", max(needed))
+
+
+def published_bonus():
+    heading("Ball", "Game", "Certified to 0.25 after", "f-MORNAVI's width, constants 1, after 1,000× that")
+    for ball, seed in itertools.product(REFERENCE_BALLS, range(2)):
+        needed = episodes_to_certify(seed, ball)
+        run = drmg.learn(reference_game(seed, ball), ball, algorithm="mornavi", episodes=1000 * needed, judge=False)
+        line(repr(ball), seed, needed, run.history.width.min())
+
+
+def real_size():
+    game, ball = soccer(8), drmg.TV(0.05)
+    drmg.learn(game, ball, episodes=10)
+    heading("Declared", "Seed", "Episodes to a certificate of 0.1", "Seconds", "True gap then", "True gap at 100,000")
+    for least, seed in itertools.product((0.25, None), range(3)):
+        settings = {"min_probability": least, "seed": seed, "judge": False}
+        start = time.perf_counter()
+        run = drmg.learn(game, ball, target_gap=0.1, episodes=3_000_000, **settings)
+        seconds, early = time.perf_counter() - start, drmg.learn(game, ball, episodes=100_000, **settings)
+        assert run.stopped == "target"
+        gaps = [drmg.evaluate(game, each.policy, ball).gap for each in (run, early)]
+        line(f"min_probability={least}" if least else "nothing", seed, run.episodes, seconds, *gaps)
+
+
+def regret():
+    scales = (1e-5, 1e-4, 3e-4, 1e-3, 3e-3)
+    columns = [f"f-MORNAVI, {scale:g}" for scale in scales]
+    heading("Ball", 'objective="regret"', *columns, "f-MORNAVI, best for each game", "Games won")
+    for ball in REFERENCE_BALLS:
+        rivals = [{"algorithm": "mornavi", "stationary": True, "bonus_scale": scale} for scale in scales]
+        regrets = np.zeros((8, 1 + len(rivals)))
+        for seed, (column, settings) in itertools.product(range(8), enumerate([{"objective": "regret"}, *rivals])):
+            run = drmg.learn(reference_game(seed, ball), ball, episodes=100_000, seed=seed, **settings)
+            regrets[seed, column] = run.history.regret.iloc[-1]
+        best = regrets[:, 1:].min(axis=1)
+        line(repr(ball), *regrets.mean(axis=0), best.mean(), f"{(regrets[:, 0] <= best).sum()} of {len(best)}")
+
+
+if __name__ == "__main__":
+    one_thread()
+    run_parts(validity, episodes, published_bonus, real_size, regret)
