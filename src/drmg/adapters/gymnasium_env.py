@@ -1,0 +1,130 @@
+"""A Gymnasium environment as an exact game or a live `Environment`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from drmg.adapters.extras import optional
+from drmg.adapters.gymnasium_table import game_from_table, why_no_table
+from drmg.adapters.keys import KeyFunction, checked_key_function, chosen_key, discrete_key
+from drmg.adapters.spaces import allowed, discrete_actions, live_reward_range, mask_in, plain_reward
+from drmg.model.environment import Legal, Observation
+from drmg.model.errors import DrmgError, real_number
+from drmg.model.game import MarkovGame
+from drmg.model.layout import Label, check_size
+
+
+class LiveGymnasium:
+    """What `from_gymnasium` returns without a table. `key` and `env_action` connect a policy to the environment."""
+
+    def __init__(self, env: Any, horizon: int, reward_range: Any, state: KeyFunction | None, discount: float) -> None:
+        spaces, space = optional("gymnasium").spaces, env.action_space
+        self.env, self._state = env, state
+        self._as_array = isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1
+        self._several = self._as_array or isinstance(space, spaces.Tuple)
+        parts = [space[place] for place in range(len(space))] if self._several else [space]
+        self.agents = tuple(f"agent_{place}" for place in range(len(parts))) if self._several else ("agent",)
+        self.actions = tuple(map(discrete_actions, parts, self.agents))
+        self.horizon = check_size(horizon, 1, len(self.agents))
+        self.discount = real_number("discount", discount, 0.0, 1.0)
+        self._steps = 0
+        # A continuous space is the more useful thing to hear of, so it comes before a missing reward range.
+        if state is None:
+            self.reset(0)
+        self.reward_range = live_reward_range(reward_range, self.agents, with_zero=False)
+
+    def key(self, observation: Any) -> Label:
+        """The policy's label for an observation."""
+        return discrete_key(observation) if self._state is None else chosen_key(self._state(observation))
+
+    def env_action(self, joint_action: Sequence[Label]) -> Any:
+        """A policy's joint action as `env.step` takes it."""
+        if self._as_array:
+            return np.array(joint_action, self.env.action_space.dtype)
+        return tuple(joint_action) if self._several else joint_action[0]
+
+    def reset(self, seed: int) -> Observation:
+        observation, info = self.env.reset(seed=seed)
+        self._steps = 0
+        return Observation(self.key(observation), legal=self._legal(observation, info))
+
+    def step(self, joint_action: Sequence[Label]) -> Observation:
+        observation, reward, terminated, truncated, info = self._timed_step(self.env_action(joint_action))
+        shared = not isinstance(reward, list | tuple) and np.ndim(reward) == 0
+        paid = [plain_reward(each) for each in ([reward] * len(self.agents) if shared else reward)]
+        terminated, truncated = _for_all("terminated", terminated), _for_all("truncated", truncated)
+        legal = None if terminated or truncated else self._legal(observation, info)
+        return Observation(self.key(observation), paid, terminated, truncated and not terminated, legal)
+
+    def _timed_step(self, action: Any) -> Any:
+        self._steps += 1
+        inner = self.env.unwrapped
+        if getattr(inner, "_max_episode_steps", None) != self._steps:
+            return self.env.step(action)
+        # lbforaging and its kin report their own time limit as termination. With the limit out of the way for this
+        # one step, `terminated` tells the truth.
+        inner._max_episode_steps += 1
+        try:
+            observation, reward, terminated, _, info = self.env.step(action)
+        finally:
+            inner._max_episode_steps -= 1
+        return observation, reward, terminated, True, info
+
+    def _legal(self, observation: Any, info: Any) -> Legal | None:
+        masks = mask_in(observation, info)
+        if not self._several:
+            masks = [masks]
+        elif masks is None and isinstance(observation, tuple) and len(observation) == len(self.agents):
+            masks = [mask_in(own, None) for own in observation]
+        if masks is not None and len(masks) != len(self.agents):
+            raise DrmgError(f"action_mask must hold one mask for each of the {len(self.agents)} agents: {masks!r}")
+        return None if masks is None else tuple(map(allowed, self.actions, masks, self.agents))
+
+    def __repr__(self) -> str:
+        return f"<Live {_name(self.env)}: {', '.join(self.agents)}, horizon {self.horizon}>"
+
+
+def from_gymnasium(
+    env: Any,
+    *,
+    horizon: int,
+    reward_range: Any = None,
+    state: KeyFunction | None = None,
+    live: bool = False,
+    initial: Any = None,
+    discount: float = 1.0,
+) -> MarkovGame | LiveGymnasium:
+    """An exact game if `env.unwrapped.P` is the environment's table, and otherwise a live environment.
+
+    A Tuple or MultiDiscrete action space has one agent for each part, and a single reward is shared by all.
+
+    reward_range: bounds on one step's reward, which a live environment needs.
+    state: a function from an observation to the state's label. It implies `live`.
+    initial: a state or a distribution in place of the table's own start.
+    """
+    if not isinstance(env, optional("gymnasium").Env):
+        raise DrmgError(f"from_gymnasium takes what gymnasium.make returns, not {type(env).__name__}")
+    checked_key_function(state)
+    obstacle = "it was asked for live" if live or state is not None else why_no_table(env)
+    if obstacle is None:
+        return game_from_table(env.unwrapped, horizon, initial, discount=discount, name=_name(env))
+    try:
+        if initial is not None:
+            raise DrmgError("it chooses its own start, so leave out initial")
+        return LiveGymnasium(env, horizon, reward_range, state, discount)
+    except DrmgError as error:
+        error.args = (f"{_name(env)} can only be played, since {obstacle}: {error}",)
+        raise
+
+
+def _name(env: Any) -> str:
+    return str(env.spec.id if env.spec else type(env.unwrapped).__name__)
+
+
+def _for_all(name: str, flags: Any) -> bool:
+    if isinstance(flags, bool):
+        return flags
+    if np.any(flags) and not np.all(flags):
+        raise DrmgError(f"{name} is {flags!r}, for only some agents; use from_pettingzoo where agents leave one by one")
+    return bool(np.all(flags))

@@ -1,0 +1,115 @@
+"""An OpenSpiel game as an exact `MarkovGame`."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from drmg.adapters.extras import optional
+from drmg.adapters.keys import END, KeyFunction, checked_key_function, chosen_key
+from drmg.adapters.openspiel_table import Table, make_move, menu_of
+from drmg.adapters.openspiel_witnesses import check_key
+from drmg.model.coded import game_from_row_numbers
+from drmg.model.errors import DrmgError, whole_number
+from drmg.model.game import MarkovGame
+from drmg.model.layout import Layout, check_size
+
+_DISTANT_LIMIT = 1_000_000
+_TWIN_EPISODES = 200
+
+
+def from_openspiel(
+    game: Any,
+    *,
+    horizon: int,
+    state: KeyFunction | None = None,
+    initial: Any = None,
+    discount: float = 1.0,
+    max_rows: int = 1_000_000,
+    checks: int = 10_000,
+) -> MarkovGame:
+    """Every state that play can reach, with chance nodes summed out. A reward is the change in `returns()`.
+
+    Actions are OpenSpiel's numbers, and a player with no move has the one action -1. All endings are the state "end".
+    `horizon` replaces the game's own `horizon` parameter, unless the game pays out when that runs out.
+
+    state: a function from an OpenSpiel state to its label; `str` by default.
+    max_rows: refuse once the states found have more joint actions than this in all.
+    checks: how many moves to replay from other histories with the same label. One that differs from the table
+        raises ContradictionError.
+    """
+    pyspiel = optional("pyspiel")
+    if not isinstance(game, pyspiel.Game):
+        raise DrmgError(f"from_openspiel takes what pyspiel.load_game returns, not {type(game).__name__}")
+    checked_key_function(state)
+    horizon, checks = check_size(horizon, 1, game.num_players()), whole_number("checks", checks)
+    kind, kinds = game.get_type(), pyspiel.GameType
+    if kind.dynamics == kinds.Dynamics.MEAN_FIELD or kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
+        raise DrmgError(f"{kind.short_name} does not list its chance outcomes, so it cannot be tabulated")
+    if kind.information == kinds.Information.IMPERFECT_INFORMATION and state is None:
+        raise DrmgError(
+            f"{kind.short_name} hides information from its players, but in a Markov game all see the state. "
+            "To solve it with everything in view, pass state=str"
+        )
+    key = str if state is None else lambda position: chosen_key(state(position))
+    pays_early = kind.reward_model == kinds.RewardModel.REWARDS
+    table = Table(_without_time_limit(game, horizon), key, pays_early, whole_number("max_rows", max_rows, 1))
+    check_key(table, horizon, checks)
+    return _game_of(table, horizon, initial, discount=discount, name=kind.short_name)
+
+
+def _without_time_limit(game: Any, horizon: int) -> Any:
+    """The game with its own move counter out of reach, unless running out is one of the ways in which it pays."""
+    parameters = game.get_parameters()
+    if not isinstance(parameters.get("horizon"), int) or parameters["horizon"] < 0:
+        return game
+    lifted = optional("pyspiel").load_game(game.get_type().short_name, parameters | {"horizon": _DISTANT_LIMIT})
+    rng = random.Random(0)
+    # A counter may also count the opening chance moves.
+    for _ in range(_TWIN_EPISODES if parameters["horizon"] <= horizon + game.num_players() else 0):
+        timed, untimed = game.new_initial_state(), lifted.new_initial_state()
+        before = timed.returns()
+        while not timed.is_terminal():
+            if timed.is_chance_node():
+                outcome = rng.choice(timed.chance_outcomes())[0]
+                timed.apply_action(outcome)
+                untimed.apply_action(outcome)
+            else:
+                joint, before = [rng.choice(own) for own in menu_of(timed)], timed.returns()
+                make_move(timed, joint)
+                make_move(untimed, joint)
+        if timed.returns() not in (before, untimed.returns()):
+            return game
+    return lifted
+
+
+def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> MarkovGame:
+    agents, count = table.game.num_players(), len(table.labels)
+    sizes = np.fromiter((len(row) for rows in table.rows for row in rows), np.int64)
+    following, probability, reward = zip(*(each for rows in table.rows for row in rows for each in row), strict=True)
+    ends = int(min(following) < 0 or any(state < 0 for state, _, _ in table.starts))
+    if ends and END in table.numbers:
+        raise DrmgError(f"the label {END!r} is kept for the terminal state, so state= must not return it")
+    actions = [sorted({action for menu in table.menus for action in menu[agent]}) for agent in range(agents)]
+    places = [{action: place for place, action in enumerate(own)} for own in actions]
+    options = [[len(own) for own in menu] for menu in table.menus] + [[0] * agents] * ends
+    legal = [places[agent][action] for menu in table.menus for agent, own in enumerate(menu) for action in own]
+    layout = Layout(
+        check_size(horizon, count + ends, agents),
+        1,
+        (*table.labels, *[END] * ends),
+        tuple(f"player_{agent}" for agent in range(agents)),
+        tuple(map(tuple, actions)),
+        np.arange(count + ends) == count,
+        np.array(options, np.int64),
+        np.array(legal, np.int32),
+    )
+    if initial is None:
+        initial = np.zeros(count + ends)
+        for state, chance, _ in table.starts:
+            initial[state] += chance
+    # Most outcomes share a few rewards, and converting each tuple anew would take longer than solving.
+    distinct = {paid: place for place, paid in enumerate(set(reward))}
+    rewards = np.array(list(distinct))[list(map(distinct.__getitem__, reward))]
+    row, next_state = np.repeat(np.arange(len(sizes)), sizes), np.array(following) % (count + ends)
+    return game_from_row_numbers(layout, row, next_state, probability, rewards.T, initial=initial, **settings)

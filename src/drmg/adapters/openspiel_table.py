@@ -1,0 +1,123 @@
+"""List an OpenSpiel game's states and rows, breadth first."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+from drmg.model.errors import DrmgError, TooLargeError
+from drmg.model.layout import Label
+
+# OpenSpiel's codes for who is to move.
+CHANCE, SIMULTANEOUS, TERMINAL = -1, -2, -4
+# The action of a player with no move, and the number of the terminal state.
+WAIT = ENDED = -1
+_OUTCOMES_A_ROW = 10
+
+Position = Any  # a pyspiel.State
+Menu = tuple[tuple[int, ...], ...]
+Outcome = tuple[int, float, tuple[float, ...]]  # the next state's number, the probability, the rewards
+# Told of each position that a move leads to, and gives its state's number.
+Arrival = Callable[[Position], int]
+
+
+class Table:
+    """State number k has `labels[k]`, `menus[k]` and `rows[k]`, all read from the first position with that label."""
+
+    def __init__(self, game: Any, key: Callable[[Position], Label], pays_early: bool, max_rows: int) -> None:
+        self.game, self.key, self._pays_early, self._max_rows = game, key, pays_early, max_rows
+        self.numbers: dict[Label, int] = {}
+        self.labels: list[Label] = []
+        self.menus: list[Menu] = []
+        self.positions: list[Position] = []
+        self.rows: list[list[list[Outcome]]] = []
+        self._nothing = (0.0,) * game.num_players()
+        self._row_count = self._chance_count = 0
+        self.starts = self.openings(self._number)
+        for position, menu in zip(self.positions, self.menus, strict=True):
+            self.rows.append(self.play(position, product(*menu), self._number))
+        if not self.rows:
+            raise DrmgError("the game ends before anyone moves")
+
+    def openings(self, arrive: Arrival) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        self._settle(self.game.new_initial_state(), 1.0, self._nothing, arrive, outcomes)
+        return outcomes
+
+    def play(self, position: Position, joint_actions: Any, arrive: Arrival) -> list[list[Outcome]]:
+        """The outcomes of each of some joint actions."""
+        before = tuple(position.returns()) if self._pays_early else self._nothing
+        everyone_moves = position.current_player() == SIMULTANEOUS and all(
+            menu != (WAIT,) for menu in menu_of(position)
+        )
+        rows, clone, settle = [], position.clone, self._settle
+        for joint in joint_actions:
+            following = clone()
+            if everyone_moves:
+                following.apply_actions(joint)
+            else:
+                make_move(following, joint)
+            outcomes: list[Outcome] = []
+            settle(following, 1.0, before, arrive, outcomes)
+            rows.append(outcomes)
+        return rows
+
+    def _settle(
+        self, position: Position, chance: float, before: tuple[float, ...], arrive: Arrival, outcomes: list[Outcome]
+    ) -> None:
+        """Add the outcomes that the chance nodes from here lead to. It uses up `position`, which saves a copy."""
+        while (player := position.current_player()) == CHANCE:
+            draws = position.chance_outcomes()
+            self._chance_count += len(draws)
+            if self._chance_count > _OUTCOMES_A_ROW * self._max_rows:
+                self._refuse(f"more than {_OUTCOMES_A_ROW} × max_rows chance outcomes")
+            last, last_chance = draws.pop()
+            for draw, its_chance in draws:
+                self._settle(position.child(draw), chance * its_chance, before, arrive, outcomes)
+            position.apply_action(last)
+            chance *= last_chance
+        if chance > 0:
+            ended = player == TERMINAL
+            paid = _change(before, position.returns()) if ended or self._pays_early else self._nothing
+            outcomes.append((ENDED if ended else arrive(position), chance, paid))
+
+    def _number(self, position: Position) -> int:
+        label = self.key(position)
+        number = self.numbers.get(label)
+        if number is None:
+            number = self.numbers[label] = len(self.labels)
+            self.labels.append(label)
+            self.positions.append(position)
+            self.menus.append(menu_of(position))
+            self._row_count += math.prod(map(len, self.menus[-1]))
+            if self._row_count > self._max_rows:
+                self._refuse(f"{self._row_count:,} joint actions in its first {len(self.labels):,} states")
+        return number
+
+    def _refuse(self, size: str) -> None:
+        raise TooLargeError(
+            f"too large: {self.game.get_type().short_name} has {size}, and max_rows is {self._max_rows:,}. Choose "
+            "smaller parameters, give a state= that leaves out move counters and history, or raise max_rows"
+        )
+
+
+def menu_of(position: Position) -> Menu:
+    """Each player's legal actions."""
+    return tuple(tuple(sorted(position.legal_actions(player))) or (WAIT,) for player in range(position.num_players()))
+
+
+def make_move(position: Position, joint_action: Sequence[int]) -> None:
+    player = position.current_player()
+    if player == SIMULTANEOUS:
+        # OpenSpiel's convention is that a player with no legal action passes 0.
+        position.apply_actions([max(action, 0) for action in joint_action])
+    else:
+        position.apply_action(joint_action[player])
+
+
+def _change(before: Sequence[float], after: Sequence[float]) -> tuple[float, ...]:
+    # The subtraction leaves noise in the last digits, which would split equal rewards into different outcomes.
+    return tuple(
+        round(new - old, 12 - math.ceil(math.log10(max(abs(old), abs(new))))) if old else new
+        for old, new in zip(before, after, strict=True)
+    )

@@ -1,0 +1,125 @@
+"""Check that a state's label holds all that matters, by replaying moves from other histories with that label."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
+from typing import NoReturn
+
+from drmg.adapters.openspiel_table import ENDED, Outcome, Position, Table, menu_of
+from drmg.model.errors import ContradictionError
+from drmg.model.layout import choice_from_menu
+
+_UNKNOWN = -2
+_ROUNDING = 1e-9
+
+
+def check_key(table: Table, horizon: int, budget: int) -> None:
+    """Replay about `budget` moves: every history if that is enough, and otherwise walks from all over the table.
+
+    Rows are compared with their exact probabilities, so a Markov key never fails.
+    """
+    if _histories_fit(table, horizon, budget):
+        _replay_everything(table, horizon)
+    else:
+        _replay_walks(table, horizon, budget)
+
+
+def _histories_fit(table: Table, horizon: int, budget: int) -> bool:
+    level = [state for state, _, _ in table.starts if state != ENDED]
+    for step in range(horizon):
+        budget -= sum(len(table.rows[state]) for state in level)
+        if budget < 0:
+            return False
+        if step + 1 < horizon:
+            level = [each[0] for state in level for row in table.rows[state] for each in row if each[0] != ENDED]
+    return True
+
+
+def _replay_everything(table: Table, horizon: int) -> None:
+    level = _openings(table)
+    for _ in range(horizon):
+        level = [
+            reached
+            for state, position in level
+            for reached in _replay(table, state, position, list(product(*table.menus[state])))
+        ]
+
+
+def _replay_walks(table: Table, horizon: int, budget: int) -> None:
+    """Half the walks leave from a start, as play does, and half from any state, to reach what play seldom does."""
+    rng, openings, walks = random.Random(0), _openings(table), 0
+    while budget > 0:
+        walks += 1
+        state = rng.randrange(len(table.labels))
+        reached = openings if walks % 2 else [(state, table.positions[state])]
+        for _ in range(min(horizon + 1 - walks % 2, budget)):
+            state, position = rng.choice(reached)
+            reached = _replay(table, state, position, [tuple(map(rng.choice, table.menus[state]))])
+            budget -= 1
+            if not reached:
+                break
+
+
+def _openings(table: Table) -> list[tuple[int, Position]]:
+    arrivals = _Arrivals(table)
+    table.openings(arrivals.note)
+    return arrivals.reached
+
+
+class _Arrivals:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.reached: list[tuple[int, Position]] = []
+
+    def note(self, position: Position) -> int:
+        state = self._table.numbers.get(self._table.key(position), _UNKNOWN)
+        self.reached.append((state, position))
+        return state
+
+
+def _replay(
+    table: Table, state: int, position: Position, joint_actions: Sequence[tuple[int, ...]]
+) -> list[tuple[int, Position]]:
+    """Compare some moves from a position with its state's rows. Returns where they lead."""
+    menu, arrivals = table.menus[state], _Arrivals(table)
+    if (own_menu := menu_of(position)) != menu:
+        _refuse(table, state, position, f"the legal actions are {menu}", f"they are {own_menu}")
+    for joint, found in zip(joint_actions, table.play(position, joint_actions, arrivals.note), strict=True):
+        listed = table.rows[state][choice_from_menu(menu, joint)]
+        if found != listed and not _alike(found, listed):
+            first, second = _described(table, listed), _described(table, found)
+            _refuse(table, state, position, f"the joint action {joint} {first}", f"it {second}")
+    return arrivals.reached
+
+
+def _alike(first: list[Outcome], second: list[Outcome]) -> bool:
+    """Whether two rows are one distribution, whatever the order and the splitting of their outcomes."""
+    scale = max(abs(reward) for _, _, rewards in first + second for reward in rewards)
+    surplus: dict[int, list[tuple[float, tuple[float, ...]]]] = defaultdict(list)
+    for sign, row in ((1, first), (-1, second)):
+        for state, chance, rewards in row:
+            surplus[state].append((sign * chance, rewards))
+    return all(
+        abs(sum(chance for chance, other in group if math.dist(rewards, other) <= _ROUNDING * scale)) <= _ROUNDING
+        for group in surplus.values()
+        for _, rewards in group
+    )
+
+
+def _described(table: Table, row: list[Outcome]) -> str:
+    names = {ENDED: "the end", _UNKNOWN: "a new state"}
+    parts = [
+        f"pays {list(rewards)} and leads to {names.get(state) or repr(table.labels[state])} (probability {chance:.3g})"
+        for state, chance, rewards in row[:3]
+    ]
+    return " or ".join(parts + ["..."] * (len(row) > 3))
+
+
+def _refuse(table: Table, state: int, position: Position, first: str, second: str) -> NoReturn:
+    raise ContradictionError(
+        f"the state's key is not Markov: two histories share the label {table.labels[state]!r} and go on differently. "
+        f"After the actions {table.positions[state].history()}, {first}. After {position.history()}, {second}. "
+        "Pass from_openspiel a state= function whose label holds what is missing"
+    )

@@ -1,0 +1,103 @@
+"""A PettingZoo parallel environment as a live `Environment`, and the way back."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from drmg.adapters.extras import optional
+from drmg.adapters.keys import END, KeyFunction, checked_key_function, chosen_key, discrete_key, state_key
+from drmg.adapters.spaces import allowed, discrete_actions, live_reward_range, mask_in, plain_reward
+from drmg.model.environment import Observation
+from drmg.model.errors import DrmgError, real_number
+from drmg.model.game import MarkovGame
+from drmg.model.layout import Label, check_size
+
+
+class LivePettingZoo:
+    """What `from_pettingzoo` returns. `key` and `action_dict` connect a learned policy to the environment."""
+
+    def __init__(self, env: Any, horizon: int, reward_range: Any, state: KeyFunction | None, discount: float) -> None:
+        from drmg.adapters.pettingzoo_export import GameEnv
+
+        self.env, self._names = env, tuple(env.possible_agents)
+        self.agents = tuple(str(name) for name in self._names)
+        self.horizon = check_size(horizon, 1, len(self.agents))
+        self.discount = real_number("discount", discount, 0.0, 1.0)
+        # An agent that has left earns 0.
+        self.reward_range = live_reward_range(reward_range, self.agents, with_zero=len(self.agents) > 1)
+        numbers = tuple(discrete_actions(env.action_space(name), str(name)) for name in self._names)
+        # An exported game keeps its labels, so that a policy learned here can be evaluated on that game.
+        exported = isinstance(env, GameEnv) and state is None
+        self.actions: tuple[tuple[Label, ...], ...] = env.game.actions if exported else numbers
+        self._state = env.label_of if exported else state
+        self._numbers = [dict(zip(*pair, strict=True)) for pair in zip(self.actions, numbers, strict=True)]
+        self._present: Collection[Any] = ()
+
+    def key(self, observations: Mapping[Any, Any], agents: Collection[Any] | None = None) -> Label:
+        """The policy's label for these observations. `agents` are those still in play: pass `env.agents`."""
+        agents = observations.keys() if agents is None else agents
+        if self._state is None:
+            return discrete_key({name: observations[name] for name in agents}) if agents else END
+        label = chosen_key(self._state(observations))
+        absent = [str(name) for name in self._names if name not in agents]
+        return f"{state_key(label)} without {' '.join(absent)}" if absent and agents else label
+
+    def action_dict(self, joint_action: Sequence[Label], agents: Collection[Any] | None = None) -> dict[Any, int]:
+        """A policy's joint action as `env.step` takes it, for the `agents` still in play."""
+        parts = zip(self._names, self._numbers, joint_action, strict=True)
+        return {name: numbers[action] for name, numbers, action in parts if agents is None or name in agents}
+
+    def reset(self, seed: int) -> Observation:
+        observations, infos = self.env.reset(seed=seed)
+        self._present = tuple(self.env.agents)
+        return Observation(self.key(observations, self._present), legal=self._legal(observations, infos))
+
+    def step(self, joint_action: Sequence[Label]) -> Observation:
+        acted = self._present
+        observations, rewards, terminations, truncations, infos = self.env.step(self.action_dict(joint_action, acted))
+        self._present = tuple(name for name in self.env.agents if not (terminations.get(name) or truncations.get(name)))
+        paid = [
+            plain_reward(rewards.get(name, 0.0)) if name in acted or name in self._present else 0.0
+            for name in self._names
+        ]
+        if self._present:
+            return Observation(self.key(observations, self._present), paid, legal=self._legal(observations, infos))
+        cut_short = [name for name in acted if truncations.get(name) and not terminations.get(name)]
+        return Observation(self.key(observations, cut_short), paid, not cut_short, bool(cut_short))
+
+    def _legal(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> tuple[tuple[Label, ...], ...]:
+        return tuple(
+            allowed(own, mask_in(observations.get(name), infos.get(name)), name) if name in self._present else own[:1]
+            for name, own in zip(self._names, self.actions, strict=True)
+        )
+
+    def __repr__(self) -> str:
+        return f"<Live {self.env}: {', '.join(self.agents)}, horizon {self.horizon}>"
+
+
+def from_pettingzoo(
+    env: Any, *, horizon: int, reward_range: Any, state: KeyFunction | None = None, discount: float = 1.0
+) -> LivePettingZoo:
+    """A live environment for `drmg.learn`, from a PettingZoo parallel environment with Discrete actions.
+
+    reward_range: bounds on one step's reward, as one (lowest, highest) pair or one an agent.
+    state: a function from the dictionary of observations to the state's label. By default the label holds the
+        observations of all the agents in play.
+
+    An agent that has left is asked for no action and earns 0. In the policy it has one action, its first.
+    """
+    if isinstance(env, optional("pettingzoo").AECEnv):
+        raise DrmgError("this is a turn-by-turn (AEC) environment; pass its parallel_env() instead")
+    if not all(hasattr(env, name) for name in ("possible_agents", "action_space", "reset", "step")):
+        raise DrmgError(f"from_pettingzoo takes a parallel environment with possible_agents, not {type(env).__name__}")
+    checked_key_function(state)
+    return LivePettingZoo(env, horizon, reward_range, state, discount)
+
+
+def to_pettingzoo(game: MarkovGame) -> Any:
+    """A PettingZoo parallel environment that plays `game`. See `GameEnv` for its observations and actions."""
+    if not isinstance(game, MarkovGame):
+        raise DrmgError(f"to_pettingzoo takes a MarkovGame, not {type(game).__name__}")
+    optional("pettingzoo")
+    from drmg.adapters.pettingzoo_export import GameEnv
+
+    return GameEnv(game)
