@@ -12,6 +12,7 @@ _HOMES = {
     "Ball": "uncertainty.ball",
     "ChiSquare": "uncertainty.chi_square",
     "Contamination": "uncertainty.contamination",
+    "CountGame": "model.count_game",
     "DrmgError": "model.errors",
     "KL": "uncertainty.kl",
     "Certificate": "planning.certificate",
@@ -38,6 +39,7 @@ __all__ = [
     "Certificate",
     "ChiSquare",
     "Contamination",
+    "CountGame",
     "DrmgError",
     "Learner",
     "MarkovGame",
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
     from drmg.learners.offline import learn_offline
     from drmg.learners.playing import play
     from drmg.learners.run import Run
+    from drmg.model.count_game import CountGame
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame
     from drmg.model.policy import Policy

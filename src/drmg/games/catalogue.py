@@ -35,6 +35,8 @@ GAMES = {
     "intersection": BuiltIn("intersection:intersection", "Cars with unreliable brakes meet at a crossing"),
     "grid": BuiltIn("grid:grid", "Two robots cross a slippery floor to opposite corners"),
     "fishery": BuiltIn("fishery:fishery", "Boats share a stock of fish that can collapse"),
+    "congestion": BuiltIn("congestion:congestion", "Many drivers choose among roads that fail under load"),
+    "channel": BuiltIn("channel:channel", "Many radios share a few channels, at the risk of an outage"),
     "random": BuiltIn("random_game:random_game", "Seeded random transitions and rewards, of any size"),
 }
 

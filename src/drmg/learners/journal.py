@@ -8,6 +8,7 @@ import numpy as np
 
 from drmg.estimation.atlas import Atlas
 from drmg.kernels.arrays import Floats, Ints
+from drmg.model.count_layout import CountLayout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,11 +51,17 @@ class Journal:
         def labelled(labels: Sequence[object], positions: Ints) -> "pd.Series":
             return pd.Series(list(labels)).take(positions).reset_index(drop=True)
 
-        positions = layout.action_positions(layout.nodes(steps.step, steps.state), steps.choice)
         columns = {"episode": steps.episode, "step": steps.step, "state": labelled(layout.states, steps.state)}
-        for agent, own, chosen in zip(layout.agents, layout.actions, positions.T, strict=True):
-            columns[f"action_{agent}"] = labelled(own, chosen)
-        columns |= {f"reward_{agent}": paid for agent, paid in zip(layout.agents, steps.rewards.T, strict=True)}
+        if isinstance(layout, CountLayout):
+            earned = np.where(layout.counts[steps.choice] > 0, steps.rewards, np.nan)
+            columns |= layout.count_columns(steps.choice) | dict(
+                zip(layout.seat_names("reward"), earned.T, strict=True)
+            )
+        else:
+            positions = layout.action_positions(layout.nodes(steps.step, steps.state), steps.choice)
+            for agent, own, chosen in zip(layout.agents, layout.actions, positions.T, strict=True):
+                columns[f"action_{agent}"] = labelled(own, chosen)
+            columns |= {f"reward_{agent}": paid for agent, paid in zip(layout.agents, steps.rewards.T, strict=True)}
         columns |= {
             "next_state": labelled(layout.states, steps.next_state),
             "terminated": layout.terminal[steps.next_state],

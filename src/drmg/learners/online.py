@@ -17,6 +17,7 @@ from drmg.learners.exploring import Explorer
 from drmg.learners.journal import Journal
 from drmg.learners.replanning import Follower
 from drmg.model import limits
+from drmg.model.count_layout import CountLayout
 from drmg.model.environment import Briefing, Environment, Legal, checked_reward_range
 from drmg.model.errors import ContradictionError, DrmgError, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
@@ -113,6 +114,7 @@ class OnlineLearner(ABC):
         self._rng = np.random.default_rng([self.seed, 1])
         self._limits: list[list[float]] = self._reward_range.T.tolist()
         self._state, self._choice = -1, -1
+        self._asked: tuple[Label, ...] = ()
         self._path: list[int] = []
         self._choices: list[int] = []
 
@@ -162,7 +164,8 @@ class OnlineLearner(ABC):
         step = self._current_step()
         if self._choice < 0:
             self._choice = self.strategy.choose(self.atlas, self.counts, step, self._state, self._rng)
-        return self.atlas.joint_action(self.atlas.node(step, self._state), self._choice, self._rng)
+            self._asked = self.atlas.joint_action(self.atlas.node(step, self._state), self._choice, self._rng)
+        return self._asked
 
     def observe(
         self,
@@ -184,7 +187,8 @@ class OnlineLearner(ABC):
         choice = self._choice if action is None else self.atlas.choice(node, action)
         if choice < 0:
             raise DrmgError("call act() before observe(), or say which action= was taken")
-        paid, last = self._checked_rewards(rewards), bool(truncated) or step + 1 == self.atlas.horizon
+        paid = self._checked_rewards(rewards, self._asked if action is None else action)
+        last = bool(truncated) or step + 1 == self.atlas.horizon
         try:
             following = self.atlas.place(
                 next_state, step + 1, bool(terminated), None if truncated else legal, last=last
@@ -231,14 +235,19 @@ class OnlineLearner(ABC):
             raise DrmgError("no episode is under way: call start(state) first")
         return len(self._path)
 
-    def _checked_rewards(self, rewards: Any) -> list[float]:
+    def _checked_rewards(self, rewards: Any, action: Sequence[Label]) -> list[float]:
+        """One reward a seat, from one an agent."""
+        layout = self._known and self._known.layout
+        agents = layout.individuals if isinstance(layout, CountLayout) else self.atlas.agents
         try:
-            listed: Any = [rewards[agent] for agent in self.atlas.agents] if isinstance(rewards, Mapping) else rewards
+            listed: Any = [rewards[agent] for agent in agents] if isinstance(rewards, Mapping) else rewards
             paid = [float(each) for each in listed] if hasattr(listed, "__iter__") else [float(listed)]
         except (KeyError, TypeError, ValueError):
             paid = []
-        if len(paid) != len(self._limits) or not math.isfinite(sum(paid)):
-            raise DrmgError(f"rewards must be {len(self._limits)} finite numbers, one an agent, not {rewards!r}")
+        if len(paid) != len(agents) or not math.isfinite(sum(paid)):
+            raise DrmgError(f"rewards must be {len(agents)} finite numbers, one an agent, not {rewards!r}")
+        if isinstance(layout, CountLayout):
+            return layout.seat_rewards(action, paid, noisy=len(self.counts.tally.squares) > 0)
         return paid
 
     def _check_rewards(self, paid: list[float], row: int, step: int) -> None:

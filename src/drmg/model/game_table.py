@@ -9,6 +9,7 @@ from drmg.kernels.arrays import Ints
 from drmg.model import limits
 from drmg.model.coded import game_from_row_numbers, layout_from_codes, refuse_missing_rows
 from drmg.model.columns import Columns, agent_columns, label_column, naming_source
+from drmg.model.count_layout import CountLayout
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout, check_size
@@ -68,14 +69,16 @@ def steps_and_horizon(columns: Columns, horizon: int | None) -> tuple[Ints | Non
 
 def action_columns(layout: Layout, nodes: Ints, choices: Ints) -> dict[str, Any]:
     """The agents' action columns for some nodes' rows number `choices`."""
-    if layout.headcount.max() > 1:
-        raise DrmgError("a table has one column an agent, so it cannot hold counts of actions")
+    if isinstance(layout, CountLayout):
+        return layout.count_columns(choices)
     parts = agent_columns("action", layout.agents), layout.actions, layout.action_positions(nodes, choices).T
     return {header: label_column(labels, codes) for header, labels, codes in zip(*parts, strict=True)}
 
 
 def game_to_table(game: MarkovGame) -> pd.DataFrame:
     layout = game.layout
+    if isinstance(layout, CountLayout):
+        raise DrmgError("a game table has one column an agent, so it cannot hold counts; use by_joint_action() first")
     row = np.repeat(np.arange(layout.row_count), np.diff(game.outcome_start))
     # A table's default start is its first row's state.
     first = game.outcome_start[layout.row_start[layout.nodes(0, game.initial.argmax())]]

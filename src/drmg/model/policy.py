@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model import limits
+from drmg.model.count_layout import CountLayout
 from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, whole_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
@@ -96,6 +97,7 @@ class Policy:
 
     @classmethod
     def uniform(cls, layout: Layout) -> Policy:
+        """Every agent picks among its legal actions uniformly, and on its own."""
         return cls.from_entries(layout, _uniform_entries(layout, *np.nonzero(layout.choices)))
 
     @property
@@ -123,8 +125,10 @@ class Policy:
         return joint
 
     def distribution(self, step: int, state: Label) -> dict[tuple[Label, ...], float]:
-        """The probability of each joint action that the policy may play."""
+        """The probability of each joint action that the policy may play or, over counts, of each count a seat."""
         node, choices, weights = self._lottery(step, state)
+        if isinstance(self.layout, CountLayout):
+            return dict(zip(map(tuple, self.layout.counts[choices].tolist()), weights, strict=True))
         return {self.layout.joint_action(node, c): p for c, p in zip(choices, weights, strict=True)}
 
     def act(
@@ -158,18 +162,36 @@ class Policy:
     def act_as(self, agent: int | str, step: int, state: Label, *, seed: int, episode: int) -> Label:
         """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated."""
         key = [whole_number(*pair) for pair in (("seed", seed), ("episode", episode), ("step", step))]
-        return self.act(step, state, np.random.default_rng(key))[self.layout.agent_position(agent)]
+        layout = self.layout
+        find = layout.individual_position if isinstance(layout, CountLayout) else layout.agent_position
+        return self.act(step, state, np.random.default_rng(key))[find(agent)]
+
+    def by_joint_action(self) -> Policy:
+        """A policy over counts as one for `game.by_joint_action()`: a count's joint actions share it evenly."""
+        if not isinstance(self.layout, CountLayout):
+            return self
+        layout, row, _ = self.layout.by_joint_action()
+        step, state, choice, probability = self.entries()
+        ways = np.bincount(row)
+        sizes = ways[choice]
+        limits.refuse_past(limits.MOST_DENSE_ENTRIES // 10, sizes.sum(), "the entries of the written-out policy")
+        joint = np.argsort(row, kind="stable")[runs(starts_of(ways)[choice], sizes)]
+        shares = np.repeat(probability / sizes, sizes)
+        return Policy.from_entries(layout, Entries(np.repeat(step, sizes), np.repeat(state, sizes), joint, shares))
 
     def on(self, layout: Layout) -> Policy:
         """This policy in another layout's numbering, matched by the labels of states and actions."""
         own = self.layout
         if own.matches(layout) and not (self.partial and (self.support.size < (own.choices > 0)).any()):
             return self if own is layout else Policy(layout, self.support, self.partial)
+        if isinstance(own, CountLayout) or isinstance(layout, CountLayout):
+            raise DrmgError(
+                "counts of actions fit only a game and a policy with the same horizon, states, types and numbers of "
+                "agents; by_joint_action() writes either out for individual agents"
+            )
         if own.horizon != layout.horizon or len(own.agents) != len(layout.agents):
             sizes = [f"{len(each.agents)} agents and horizon {each.horizon}" for each in (own, layout)]
             raise DrmgError(f"the policy is for {sizes[0]}, but the game has {sizes[1]}")
-        if own.headcount.max() > 1 or layout.headcount.max() > 1:
-            raise DrmgError("a policy over counts of actions fits only a game with the same states and types")
         step, state, choice, probability = self.entries()
         positions = own.action_positions(own.nodes(step, state), choice)
         sources = _label_positions(
@@ -211,7 +233,7 @@ class Policy:
 
 def _joint_shape(layout: Layout) -> tuple[int, ...]:
     if layout.headcount.max() > 1:
-        raise DrmgError("a game over counts of actions has no joint array; write it out by joint action first")
+        raise DrmgError("a game over counts of actions has no joint array; write it out with by_joint_action()")
     return (layout.horizon, len(layout.states), *map(len, layout.actions))
 
 
@@ -243,4 +265,5 @@ def _uniform_entries(layout: Layout, step: Ints, state: Ints) -> Entries:
     sizes = layout.choices[step, state]
     limits.refuse_past(limits.MOST_DENSE_ENTRIES, sizes.sum(), "the entries of a uniform policy")
     choice = runs(np.zeros_like(sizes), sizes)
-    return Entries(np.repeat(step, sizes), np.repeat(state, sizes), choice, np.repeat(1 / sizes, sizes))
+    shares = layout.independent_shares[choice] if isinstance(layout, CountLayout) else np.repeat(1 / sizes, sizes)
+    return Entries(np.repeat(step, sizes), np.repeat(state, sizes), choice, shares)

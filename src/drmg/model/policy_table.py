@@ -6,6 +6,7 @@ import pandas as pd
 from drmg.model import limits
 from drmg.model.coded import layout_from_codes
 from drmg.model.columns import Columns, label_column, naming_source
+from drmg.model.count_table import count_policy_from_table, holds_counts
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.game_table import action_columns, steps_and_horizon
@@ -36,6 +37,8 @@ def policy_from_table(frame: pd.DataFrame, game: MarkovGame | None, horizon: int
         columns = Columns(frame, "policy table")
         if "next_state" in columns:
             raise DrmgError("this table has a next_state column, so it is a game or a log, not a policy")
+        if holds_counts(columns):
+            return count_policy_from_table(columns, game and game.layout)
         (state,), agents = columns.labels("state"), columns.agents(rewards=False)
         if horizon is None and "horizon" in columns:
             horizon = int(columns.whole_numbers("horizon", limits.MOST_STEPS).max())
