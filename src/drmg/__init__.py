@@ -7,6 +7,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, because importing Numba takes longer than `drmg --help` may.
 _HOMES = {
+    "ReplayPolicy": "model.replay",
+    "MixturePolicy": "model.mixture",
+    "FictitiousTV": "uncertainty.fictitious_tv",
     "learn_generative": "learners.generative",
     "Simulator": "model.simulator",
     "Ball": "uncertainty.ball",
@@ -41,9 +44,12 @@ __all__ = [
     "Contamination",
     "CountGame",
     "DrmgError",
+    "FictitiousTV",
     "Learner",
     "MarkovGame",
+    "MixturePolicy",
     "Policy",
+    "ReplayPolicy",
     "Run",
     "Simulator",
     "certify",
@@ -73,7 +79,9 @@ if TYPE_CHECKING:
     from drmg.model.count_game import CountGame
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame
+    from drmg.model.mixture import MixturePolicy
     from drmg.model.policy import Policy
+    from drmg.model.replay import ReplayPolicy
     from drmg.model.simulator import Simulator
     from drmg.planning.certificate import Certificate
     from drmg.planning.evaluation import evaluate
@@ -81,6 +89,7 @@ if TYPE_CHECKING:
     from drmg.uncertainty.ball import Ball
     from drmg.uncertainty.chi_square import ChiSquare
     from drmg.uncertainty.contamination import Contamination
+    from drmg.uncertainty.fictitious_tv import FictitiousTV
     from drmg.uncertainty.kl import KL
     from drmg.uncertainty.tv import TV
 

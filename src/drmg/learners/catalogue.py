@@ -33,8 +33,10 @@ ALGORITHMS = (
     Algorithm("certified", "online", "certified:Learner"),
     Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL")),
     Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
+    Algorithm("v-learning", "online", "v_learning:v_learning", ("KL",)),
     Algorithm("certified", "generative", "certified_generative:certified_generative"),
     Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
+    Algorithm("q-ftrl", "generative", "q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),
     Algorithm("certified", "offline", "offline:certified"),
 )
 
@@ -50,4 +52,6 @@ def find_algorithm(name: object, access: str, ball: object) -> Algorithm:
     balls = fitting[0].balls
     if balls and not {kind.__name__ for kind in type(ball).__mro__} & set(balls):
         raise DrmgError(f"{fitting[0].name} takes only {' and '.join(balls)} balls, not {ball!r}")
+    if not balls and hasattr(ball, "refusal"):
+        raise ball.refusal()
     return fitting[0]

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from drmg.equilibria.stage import NOTIONS
+from drmg.learners.catalogue import Algorithm
 from drmg.learners.online import by_agent
 from drmg.learners.run import Run
-from drmg.learners.sampling import Sampler
-from drmg.model.errors import DrmgError
+from drmg.learners.sampling import Sampler, sampler_of
+from drmg.model.errors import DrmgError, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.planning.certificate import Certificate
-from drmg.planning.evaluation import evaluate
+from drmg.planning.evaluation import AnyPolicy, evaluate
 from drmg.uncertainty.ball import Ball
 
 Progress = Callable[[int, int, dict[str, float]], None]
@@ -38,7 +40,7 @@ class Task(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
-    policy: Any
+    policy: AnyPolicy
     figures: dict[str, float]  # its line in the history
     episodes: int = 0
     certify: Callable[[], Certificate] | None = None
@@ -50,16 +52,30 @@ Course = Iterator[Checkpoint | int]
 
 
 def run_course(
-    course: Course, task: Task, judge: MarkovGame | None, progress: Progress | None, settings: dict[str, Any]
+    algorithm: Algorithm,
+    game: object,
+    ball: Ball,
+    budget: int,
+    target_gap: float | None,
+    equilibrium: str,
+    seed: int,
+    judge: bool,
+    progress: Progress | None,
+    settings: dict[str, Any],
 ) -> Run:
+    """`budget` counts episodes for an online algorithm, and otherwise samples."""
+    unit = "episodes" if algorithm.access == "online" else "samples"
+    notion, budget = one_of("equilibrium", equilibrium, NOTIONS), whole_number(unit, budget, 1)
+    target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
+    task = Task(algorithm.name, sampler_of(game, seed), ball, notion, budget, target)
     history: list[dict[str, float]] = []
-    for news in course:
+    for news in algorithm.load()(task, **settings):
         if isinstance(news, Checkpoint):
             last, line = news, {"episodes": news.episodes} if news.episodes else {}
             history.append({**line, "samples": task.sampler.samples, **news.figures})
-            if judge is not None:
-                check = evaluate(judge, news.policy, task.ball, task.equilibrium)
-                history[-1] |= {"gap": check.gap, **by_agent("value", judge.agents, check.values)}
+            if judge and isinstance(game, MarkovGame):
+                check = evaluate(game, news.policy, task.ball, task.equilibrium)
+                history[-1] |= {"gap": check.gap, **by_agent("value", game.agents, check.values)}
         if progress is not None:
             spent = (news.episodes or task.sampler.samples) if isinstance(news, Checkpoint) else news
             progress(spent, task.budget, history[-1] if history else {})
@@ -73,5 +89,5 @@ def run_course(
         task.ball,
         task.equilibrium,
         "target" if last.on_target else "budget",
-        settings,
+        {unit: budget, "target_gap": target_gap, "seed": seed, **settings},
     )

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from drmg.equilibria.stage import NOTIONS
 from drmg.learners.catalogue import find_algorithm
-from drmg.learners.checkpoints import Progress, Task, run_course
+from drmg.learners.checkpoints import Progress, run_course
 from drmg.learners.run import Run
-from drmg.learners.sampling import sampler_of
-from drmg.model.errors import one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.simulator import Simulator
 from drmg.uncertainty.ball import Ball, checked_ball
@@ -40,9 +37,4 @@ def learn_generative(
     """
     chosen = find_algorithm(algorithm, "generative", checked_ball(ball))
     chosen.check_options(settings)
-    notion, budget = one_of("equilibrium", equilibrium, NOTIONS), whole_number("samples", samples, 1)
-    target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
-    task = Task(chosen.name, sampler_of(game, seed), ball, notion, budget, target)
-    known = game if judge and isinstance(game, MarkovGame) else None
-    given = {"samples": samples, "target_gap": target_gap, "seed": seed, **settings}
-    return run_course(chosen.load()(task, **settings), task, known, progress, given)
+    return run_course(chosen, game, ball, samples, target_gap, equilibrium, seed, judge, progress, settings)

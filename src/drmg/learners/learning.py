@@ -7,12 +7,14 @@ import pandas as pd
 
 from drmg.learners.arenas import LiveArena, SimulatedArena
 from drmg.learners.catalogue import find_algorithm
+from drmg.learners.checkpoints import run_course
 from drmg.learners.mornavi import Mornavi
 from drmg.learners.online import Assessment, OnlineLearner, problem_of
 from drmg.learners.run import Run
 from drmg.model.environment import Environment
-from drmg.model.errors import real_number, whole_number
+from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.model.game import MarkovGame
+from drmg.model.simulator import Simulator
 from drmg.uncertainty.ball import Ball, checked_ball
 
 Progress = Callable[[int, int, dict[str, float]], None]
@@ -23,7 +25,7 @@ _SUPPLIED = ("episodes", "equilibrium", "seed", "actions", "horizon", "reward_ra
 
 
 def learn(
-    game: MarkovGame | Environment,
+    game: MarkovGame | Environment | Simulator,
     ball: Ball,
     *,
     episodes: int | None = None,
@@ -48,9 +50,16 @@ def learn(
         and facts that you can declare: min_probability, states, fixed_rewards, noisy_rewards.
     Settings of "mornavi" and "multi-nash-vi":
         bonus_scale (1), constants, confidence, stationary (False), noisy_rewards.
+    Settings of "v-learning", which takes a MarkovGame or a Simulator:
+        constants ("practical" or "theory"), oracle_samples, noisy_rewards.
     """
     chosen = find_algorithm(algorithm, "online", checked_ball(ball))
     chosen.check_options(settings, _SUPPLIED)
+    if chosen.name == "v-learning":
+        most = SLOW_BUDGET if episodes is None else episodes
+        return run_course(chosen, game, ball, most, target_gap, equilibrium, seed, judge, progress, settings)
+    if isinstance(game, Simulator):
+        raise DrmgError(f"{chosen.name} cannot play a Simulator; use drmg.learn_generative, or 'v-learning'")
     kind: Any = chosen.load()
     fast = isinstance(game, MarkovGame) and not issubclass(kind, Mornavi) and settings.get("objective") != "regret"
     budget = whole_number("episodes", (FAST_BUDGET if fast else SLOW_BUDGET) if episodes is None else episodes, 1)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from drmg.model.policy import Policy
 from drmg.planning.certificate import Certificate
+from drmg.planning.evaluation import AnyPolicy
 from drmg.uncertainty.ball import Ball
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    policy: Policy
+    policy: AnyPolicy  # a Policy, except from q-ftrl and v-learning
     certificate: Certificate | None  # None for algorithms that prove nothing
     history: "pd.DataFrame"  # one line a checkpoint; docs/algorithms.md lists the columns
     episodes: int

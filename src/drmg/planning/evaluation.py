@@ -5,22 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drmg.equilibria.stage import NASH
+from drmg.equilibria.stage import CE, NASH
 from drmg.kernels.arrays import Floats, runs
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, Layout
+from drmg.model.mixture import MixturePolicy
 from drmg.model.policy import Policy
+from drmg.model.replay import ReplayPolicy
 from drmg.planning.backward import DEVIATE, FOLLOW, Plan
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
+from drmg.planning.replayed import replayed_values
 from drmg.planning.responses import best_response
 from drmg.planning.row_values import MIDDLE
 from drmg.planning.solution import known_game, values_at
 from drmg.planning.worst_model import worst_model
 from drmg.uncertainty.ball import Ball
+from drmg.uncertainty.fictitious_tv import FictitiousTV
 
 # The tracks of an evaluation.
 RULES = (FOLLOW, DEVIATE)
+AnyPolicy = Policy | MixturePolicy | ReplayPolicy
+_NOT_MARKOV = "V-learning's policy is not Markov, so it can only be played, and evaluated from the start"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,10 +36,22 @@ class Evaluation:
     values: Floats  # (agents,), from the start
     gains: Floats  # (agents,): the best deviation's value less `values`; under CCE it can be negative
     game: MarkovGame
-    policy: Policy
     ball: Ball
     equilibrium: str
-    _plan: Plan
+    _markov: tuple[Policy, Plan] | None
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy_and_plan()[0]
+
+    @property
+    def _plan(self) -> Plan:
+        return self._policy_and_plan()[1]
+
+    def _policy_and_plan(self) -> tuple[Policy, Plan]:
+        if self._markov is None:
+            raise DrmgError(_NOT_MARKOV)
+        return self._markov
 
     @property
     def gap(self) -> float:
@@ -58,24 +76,40 @@ class Evaluation:
         return f"<Evaluation: {self.equilibrium.upper()} gap {self.gap:.6g} under {self.ball!r}, values {values}>"
 
 
-def evaluate(game: MarkovGame, policy: Policy | ArrayLike, ball: Ball, equilibrium: str = "cce") -> Evaluation:
+def evaluate(game: MarkovGame, policy: AnyPolicy | ArrayLike, ball: Ball, equilibrium: str = "cce") -> Evaluation:
     """Judge a policy, or an (H, S, A1..Am) array of joint probabilities, exactly.
 
     Under "nash" and "cce" an agent deviates without seeing what it was told to play, and under "ce" after seeing
     it. A Nash policy must be a product of the agents' own.
+
+    V-learning's policy is judged in the game whose state also holds that policy's index.
     """
     layout = known_game(game).layout
     notion = notion_of(equilibrium, layout)
+    if isinstance(policy, ReplayPolicy):
+        if notion == NASH:
+            raise DrmgError("V-learning's policy correlates the agents; judge it as 'cce' or 'ce'")
+        values, deviations = replayed_values(game, policy, ball, swaps=notion == CE)
+        return Evaluation(values, deviations - values, game, ball, equilibrium.lower(), None)
     played = policy_for(layout, policy, notion)
-    valuation = new_valuation(layout, game.rows, ball, game.discount, sides=[MIDDLE, MIDDLE])
-    plan = full_pass(layout, valuation, new_decision(notion, RULES), played)
+    if isinstance(ball, FictitiousTV):
+        from drmg.planning.fictitious import fictitious_plan  # SciPy is slow to import
+
+        if notion == CE:
+            raise DrmgError(f"{ball!r} defines no gap for equilibrium 'ce'; it takes 'cce' or 'nash'")
+        plan = fictitious_plan(game, played, ball)
+    else:
+        valuation = new_valuation(layout, game.rows, ball, game.discount, sides=[MIDDLE, MIDDLE])
+        plan = full_pass(layout, valuation, new_decision(notion, RULES), played)
     values, deviations = (game.initial @ plan.values[0]).reshape(2, -1)
-    return Evaluation(values, deviations - values, game, played, ball, equilibrium.lower(), plan)
+    return Evaluation(values, deviations - values, game, ball, equilibrium.lower(), (played, plan))
 
 
-def policy_for(layout: Layout, policy: Policy | ArrayLike, notion: int) -> Policy:
+def policy_for(layout: Layout, policy: AnyPolicy | ArrayLike, notion: int) -> Policy:
     """A user's policy or joint array, in the layout's numbering and fit for the notion."""
-    played = policy.on(layout) if isinstance(policy, Policy) else Policy.from_joint(layout, policy)
+    if isinstance(policy, ReplayPolicy):
+        raise DrmgError(_NOT_MARKOV)
+    played = policy.on(layout) if isinstance(policy, Policy | MixturePolicy) else Policy.from_joint(layout, policy)
     if notion == NASH:
         _refuse_correlation(played)
     return played
