@@ -21,6 +21,8 @@ _HOMES = {
     "Certificate": "planning.certificate",
     "Learner": "learners.certified",
     "Run": "learners.run",
+    "load": "io.saving",
+    "save": "io.saving",
     "load_game": "io.loading",
     "load_policy": "io.loading",
     "learn": "learners.learning",
@@ -57,9 +59,11 @@ __all__ = [
     "learn",
     "learn_generative",
     "learn_offline",
+    "load",
     "load_game",
     "load_policy",
     "play",
+    "save",
     "solve",
     "solve_stage",
     "write_table",
@@ -68,6 +72,7 @@ __all__ = [
 if TYPE_CHECKING:
     from drmg.equilibria.one_stage import solve_stage
     from drmg.io.loading import load_game, load_policy
+    from drmg.io.saving import load, save
     from drmg.io.tables import write_table
     from drmg.learners.certified import Learner
     from drmg.learners.certifying import certify

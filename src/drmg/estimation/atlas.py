@@ -120,6 +120,11 @@ class GrowingAtlas(Atlas):
             self._unconfirmed.discard(state)
         return state
 
+    def found(self) -> list[tuple[Label, bool, Menu, bool]]:
+        """The arguments with which `place` would find the same states again: label, terminated, legal and last."""
+        played = sorted(self._numbers.items(), key=lambda entry: entry[1])
+        return [(*key, self._menus[state], state in self._unconfirmed) for key, state in played]
+
     def is_terminal(self, state: int) -> bool:
         return not self._menus[state][0]
 

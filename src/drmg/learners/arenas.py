@@ -88,17 +88,18 @@ class LiveArena:
 
     def __init__(self, environment: Environment, learner: OnlineLearner) -> None:
         self._environment, self._learner = environment, learner
+        self.skipped = 0  # seeds passed over on resuming
 
     def play(self, most: int) -> None:
         """Play one episode."""
-        play_episode(self._environment, self._learner)
+        play_episode(self._environment, self._learner, self.skipped)
 
     def judged(self, assessment: Assessment) -> dict[str, float]:
         return {}
 
 
-def play_episode(environment: Environment, learner: OnlineLearner) -> None:
-    seen = environment.reset(episode_seed(learner.seed, learner.earlier_episodes + learner.episodes))
+def play_episode(environment: Environment, learner: OnlineLearner, skipped: int = 0) -> None:
+    seen = environment.reset(episode_seed(learner.seed, skipped + learner.earlier_episodes + learner.episodes))
     try:
         learner.start(seen.state, seen.legal)
         while not learner.episode_over:

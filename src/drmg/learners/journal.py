@@ -38,6 +38,10 @@ class Journal:
         self._rewards.extend(rewards)
         self._numbers.extend((episode, step, state, choice, next_state))
 
+    def extend(self, steps: Steps) -> None:
+        self._rewards.frombytes(steps.rewards.tobytes())
+        self._numbers.frombytes(np.column_stack(steps[:-1]).tobytes())
+
     def steps(self) -> Steps:
         numbers = np.array(self._numbers, np.int64).reshape(-1, 5)
         return Steps._make([*numbers.T, np.array(self._rewards).reshape(-1, self._seats)[: len(numbers)]])

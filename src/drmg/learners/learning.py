@@ -1,23 +1,20 @@
 """`drmg.learn`: a loop over an online learner."""
 
-from collections.abc import Callable
 from typing import Any
-
-import pandas as pd
 
 from drmg.learners.arenas import LiveArena, SimulatedArena
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.checkpoints import run_course
 from drmg.learners.mornavi import Mornavi
-from drmg.learners.online import Assessment, OnlineLearner, problem_of
+from drmg.learners.online import OnlineLearner, problem_of
+from drmg.learners.resuming import Checkpoints, FilePath, run_to_resume, terms_of
 from drmg.learners.run import Run
+from drmg.learners.training import Progress, Training
 from drmg.model.environment import Environment
 from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.simulator import Simulator
 from drmg.uncertainty.ball import Ball, checked_ball
-
-Progress = Callable[[int, int, dict[str, float]], None]
 
 # Budgets when none is given: for a simulated game, and where every episode costs a plan or a live environment.
 FAST_BUDGET, SLOW_BUDGET = 5_000_000, 20_000
@@ -35,6 +32,9 @@ def learn(
     seed: int = 0,
     judge: bool = True,
     progress: Progress | None = None,
+    checkpoint: FilePath | None = None,
+    checkpoint_seconds: float = 10.0,
+    resume: Run | FilePath | None = None,
     **settings: Any,
 ) -> Run:
     """Learn a robust equilibrium from play alone. Of a `MarkovGame`, the learner sees no probability.
@@ -44,6 +44,10 @@ def learn(
 
     judge: where the true game is at hand, add its exact gap, values and regret to the history.
     progress: called now and then with the episodes played, the budget and the history's latest line.
+    checkpoint: a path where the run is saved every `checkpoint_seconds`, and when it ends for any reason.
+    resume: a run, or its path, to go on with. Only `target_gap` and, for "certified", `episodes` may differ.
+
+    Ctrl-C and any other exception go on up with all that was collected as their `run`.
 
     Settings of "certified":
         confidence (0.95); objective ("certificate" or "regret"); stationary (whether steps share counts);
@@ -56,6 +60,8 @@ def learn(
     chosen = find_algorithm(algorithm, "online", checked_ball(ball))
     chosen.check_options(settings, _SUPPLIED)
     if chosen.name == "v-learning":
+        if checkpoint is not None or resume is not None:
+            raise DrmgError(f"{chosen.name} cannot checkpoint or resume; save its finished run with drmg.save")
         most = SLOW_BUDGET if episodes is None else episodes
         return run_course(chosen, game, ball, most, target_gap, equilibrium, seed, judge, progress, settings)
     if isinstance(game, Simulator):
@@ -67,33 +73,12 @@ def learn(
     needs = {"episodes": budget} if issubclass(kind, Mornavi) else {}
     learner: OnlineLearner = kind(ball, problem_of(game), equilibrium=equilibrium, seed=seed, **needs, **settings)
     arena = SimulatedArena(game, learner, judge=judge) if isinstance(game, MarkovGame) else LiveArena(game, learner)
-    history: list[dict[str, float]] = []
 
-    def reached(assessment: Assessment) -> bool:
-        return assessment.width <= target if target is not None else episodes is None and assessment.settled
-
-    while True:
-        due, spent = learner.episodes >= learner.next_review and learner.atlas.row_count, learner.episodes >= budget
-        if due or spent:
-            assessment = learner.review() if due else learner.assess()
-            spending = {"episodes": learner.episodes, "samples": learner.counts.samples}
-            history.append({**spending, **assessment.figures, **arena.judged(assessment)})
-            if spent or reached(assessment):
-                break
-        if progress is not None:
-            progress(learner.episodes, budget, history[-1] if history else {})
-        arena.play(min(budget, learner.next_review) - learner.episodes)
-
-    return Run(
-        assessment.policy,
-        learner.certificate_of(assessment, target),
-        pd.DataFrame(history),
-        learner.episodes,
-        learner.counts.samples,
-        chosen.name,
-        ball,
-        learner.equilibrium,
-        "target" if reached(assessment) else "budget",
-        {"episodes": episodes, "target_gap": target_gap, "seed": seed, **settings},
-        learner.journal.table(learner.atlas) if len(learner.journal) else None,
-    )
+    terms = terms_of(game, learner, chosen, {**needs, **settings, "judge": judge})
+    given = {"episodes": episodes, "target_gap": target, "seed": seed, **settings}
+    training = Training(learner, arena, given, terms, chosen.name)
+    earlier = None if resume is None else run_to_resume(resume, terms, budget)
+    checkpoints = Checkpoints(checkpoint, real_number("checkpoint_seconds", checkpoint_seconds, 0.0), earlier, resume)
+    if earlier is not None:
+        training.restore(earlier)
+    return training.finish(budget, checkpoints, progress)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
 from drmg.planning.certificate import Certificate
 from drmg.planning.evaluation import AnyPolicy
 from drmg.uncertainty.ball import Ball
@@ -26,7 +24,7 @@ class Run:
     stopped: str  # "target", "budget", "interrupted" or "contradiction"
     settings: dict[str, Any] = field(default_factory=dict)  # the other arguments that made it
     log: "pd.DataFrame | None" = None  # every step taken in a live environment
-    memory: dict[str, NDArray[Any]] = field(default_factory=dict)  # what resuming needs
+    memory: dict[str, Any] = field(default_factory=dict)  # what resuming needs
 
     def __repr__(self) -> str:
         proved = f", gap at most {self.certificate.gap:.4g}" if self.certificate else ""
