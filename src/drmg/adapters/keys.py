@@ -74,7 +74,7 @@ def _text(value: Any, whole: bool) -> str:
     if isinstance(value, float):
         if whole and not value.is_integer():
             raise DrmgError(
-                f"an observation holds {value:.6g}, so the space looks continuous, and drmg needs finitely many states. "
+                f"an observation holds {value:.6g}, so the space looks continuous, but states must be countable. "
                 "Pass state= a function that puts observations in bins, or state=drmg.adapters.state_key "
                 "if they take only a few values"
             )

@@ -16,6 +16,7 @@ from drmg.model.layout import Layout, check_size
 
 _DISTANT_LIMIT = 1_000_000
 _TWIN_EPISODES = 200
+_FEWEST_CHECKS = 10_000
 
 
 def from_openspiel(
@@ -26,7 +27,7 @@ def from_openspiel(
     initial: Any = None,
     discount: float = 1.0,
     max_rows: int = 1_000_000,
-    checks: int = 10_000,
+    checks: int | None = None,
 ) -> MarkovGame:
     """Every state that play can reach, with chance nodes summed out. A reward is the change in `returns()`.
 
@@ -36,13 +37,14 @@ def from_openspiel(
     state: a function from an OpenSpiel state to its label; `str` by default.
     max_rows: refuse once the states found have more joint actions than this in all.
     checks: how many moves to replay from other histories with the same label. One that differs from the table
-        raises ContradictionError.
+        raises ContradictionError. By default 10,000, or a quarter of the joint actions if that is more.
     """
     pyspiel = optional("pyspiel")
     if not isinstance(game, pyspiel.Game):
         raise DrmgError(f"from_openspiel takes what pyspiel.load_game returns, not {type(game).__name__}")
     checked_key_function(state)
-    horizon, checks = check_size(horizon, 1, game.num_players()), whole_number("checks", checks)
+    horizon = check_size(horizon, 1, game.num_players())
+    checks = None if checks is None else whole_number("checks", checks)
     kind, kinds = game.get_type(), pyspiel.GameType
     if kind.dynamics == kinds.Dynamics.MEAN_FIELD or kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
         raise DrmgError(f"{kind.short_name} does not list its chance outcomes, so it cannot be tabulated")
@@ -54,7 +56,7 @@ def from_openspiel(
     key = str if state is None else lambda position: chosen_key(state(position))
     pays_early = kind.reward_model == kinds.RewardModel.REWARDS
     table = Table(_without_time_limit(game, horizon), key, pays_early, whole_number("max_rows", max_rows, 1))
-    check_key(table, horizon, checks)
+    check_key(table, horizon, max(_FEWEST_CHECKS, table.row_count // 4) if checks is None else checks)
     return _game_of(table, horizon, initial, discount=discount, name=kind.short_name)
 
 

@@ -32,7 +32,7 @@ class Table:
         self.positions: list[Position] = []
         self.rows: list[list[list[Outcome]]] = []
         self._nothing = (0.0,) * game.num_players()
-        self._row_count = self._chance_count = 0
+        self.row_count = self._chance_count = 0
         self.starts = self.openings(self._number)
         for position, menu in zip(self.positions, self.menus, strict=True):
             self.rows.append(self.play(position, product(*menu), self._number))
@@ -89,9 +89,9 @@ class Table:
             self.labels.append(label)
             self.positions.append(position)
             self.menus.append(menu_of(position))
-            self._row_count += math.prod(map(len, self.menus[-1]))
-            if self._row_count > self._max_rows:
-                self._refuse(f"{self._row_count:,} joint actions in its first {len(self.labels):,} states")
+            self.row_count += math.prod(map(len, self.menus[-1]))
+            if self.row_count > self._max_rows:
+                self._refuse(f"{self.row_count:,} joint actions in its first {len(self.labels):,} states")
         return number
 
     def _refuse(self, size: str) -> None:

@@ -133,6 +133,6 @@ def _adjusted(game: MarkovGame, horizon: int | None, initial: Any, discount: flo
 
 def _refuse_overrides(text: str, environment: Environment, **given: Any) -> None:
     for name, value in given.items():
-        own = getattr(environment, name, 1.0)
+        own: Any = getattr(environment, name, 1.0)
         if value is not None and (tuple(value) != tuple(own) if name == "reward_range" else value != own):
             raise DrmgError(f"{text} sets its own {name}, {own}, so change it there and not to {value}")
