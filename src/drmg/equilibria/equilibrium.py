@@ -4,8 +4,19 @@ import numba
 import numpy as np
 
 from drmg.equilibria.correlated import dual_simplex
-from drmg.equilibria.nash import nash_equilibrium
-from drmg.equilibria.stage import CE, NASH, TOLERANCE, Lottery, Stage, StageScratch, measure_stage, strongest_temptation
+from drmg.equilibria.nash import two_agent_nash
+from drmg.equilibria.pure import best_pure
+from drmg.equilibria.stage import (
+    CE,
+    NASH,
+    NUDGE,
+    TOLERANCE,
+    Lottery,
+    Stage,
+    StageScratch,
+    measure_stage,
+    strongest_temptation,
+)
 from drmg.kernels.arrays import Floats, Indices
 from drmg.kernels.compiling import allocating, inline, inner
 from drmg.model.errors import SolverError
@@ -29,52 +40,54 @@ def equilibrium(
     With `margins`, no deviation may pay even when deviating is valued by `deviating` and obeying by `obeying`.
     There may be no such play, and then the size is 0. Otherwise both must be `payoffs`.
     """
-    if stage.size > 1 and len(stages.owner) > 1:
-        return _among_several(stages, stage, notion, payoffs, deviating, obeying, margins, room, scratch)
-    best, most = 0, payoffs[0, stage.offset]
-    for row in range(1, stage.size):
-        better = payoffs[0, stage.offset + row] - most > 1e-14 * abs(most)
-        best, most = (row, payoffs[0, stage.offset + row]) if better else (best, most)
-    scratch.choice[0], scratch.probability[0] = best, 1.0
-    return 1
+    richest, pure = 0, -1
+    if stage.size == 1 or len(stages.owner) == 1:
+        pure, most = 0, payoffs[0, stage.offset]
+        for row in range(1, stage.size):
+            better = payoffs[0, stage.offset + row] - most > 1e-14 * abs(most)
+            pure, most = (row, payoffs[0, stage.offset + row]) if better else (pure, most)
+    else:
+        richest = measure_stage(stages, stage, payoffs, scratch)
+        if not (margins or stages.hop):
+            # A pure equilibrium that ties for the highest welfare is the best CCE and CE too.
+            least = -np.inf if notion == NASH else scratch.welfare[richest] - 2 * NUDGE
+            pure = best_pure(stages, stage, payoffs, least, scratch)
+    if pure >= 0:
+        scratch.choice[0], scratch.probability[0] = pure, 1.0
+        return 1
+
+    if notion == NASH:
+        size = two_agent_nash(stages, stage, payoffs, scratch)
+    else:
+        size = dual_simplex(stages, stage, notion == CE, deviating, obeying, richest, scratch)
+    # Each of those solvers ends by checking its answer against the payoffs.
+    size = _tidy(scratch.choice, scratch.probability, size)
+    return (
+        size
+        if 0 < size <= room
+        else 0
+        if margins
+        else _by_general_methods(stages, stage, notion, payoffs, room, scratch)
+    )
 
 
 @inner
-def _among_several(
-    stages: Stages,
-    stage: Stage,
-    notion: int,
-    payoffs: Floats,
-    deviating: Floats,
-    obeying: Floats,
-    margins: bool,
-    room: int,
-    scratch: StageScratch,
+def _by_general_methods(
+    stages: Stages, stage: Stage, notion: int, payoffs: Floats, room: int, scratch: StageScratch
 ) -> int:
-    best = measure_stage(stages, stage, payoffs, scratch)
-    if notion == NASH:
-        size = nash_equilibrium(stages, stage, payoffs, scratch)
-    else:
-        size = dual_simplex(stages, stage, notion == CE, deviating, obeying, best, scratch)
-    if size == 1:  # both solvers have just checked this one row against the payoffs
-        scratch.probability[0] = 1.0
-        return 1
-    for attempt in range(2):
-        size = _tidy(scratch.choice, scratch.probability, size)
-        if 0 < size <= room:
-            lottery = Lottery(scratch.choice, scratch.probability, 0, size)
-            if strongest_temptation(stages, stage, notion == CE, deviating, obeying, lottery, scratch)[0] <= TOLERANCE:
-                return size
-        if margins:
-            return 0
-        if attempt == 0:
-            size = _call_python(stages, stage, notion, payoffs, scratch)
-    raise SolverError("no method gave a stage equilibrium that passed the check")
+    size = _tidy(scratch.choice, scratch.probability, _call_python(stages, stage, notion, payoffs, scratch))
+    lottery = Lottery(scratch.choice, scratch.probability, 0, size)
+    if not (
+        0 < size <= room
+        and strongest_temptation(stages, stage, notion == CE, payoffs, payoffs, lottery, scratch)[0] <= TOLERANCE
+    ):
+        raise SolverError("no method gave a stage equilibrium that passed the check")
+    return size
 
 
 @inline
 def _tidy(choice: Indices, probability: Floats, size: int) -> int:
-    """Drop what is only rounding, and make the rest sum to 1."""
+    """Drop what is only rounding, and make the rest sum to 1. Returns the size, or 0 if the sum was far from 1."""
     kept, total = 0, 0.0
     for entry in range(size):
         if probability[entry] > 1e-14:
@@ -83,7 +96,7 @@ def _tidy(choice: Indices, probability: Floats, size: int) -> int:
             kept += 1
     for entry in range(kept):
         probability[entry] /= total
-    return kept if total < np.inf else 0
+    return kept if abs(total - 1.0) < 1e-6 else 0
 
 
 @allocating

@@ -1,25 +1,15 @@
-"""A Nash equilibrium: the best pure one if there is one."""
-
-import numpy as np
+"""A mixed Nash equilibrium where just two agents have a choice."""
 
 from drmg.equilibria.lemke_howson import lemke_howson
-from drmg.equilibria.stage import AIM, Stage, StageScratch
+from drmg.equilibria.stage import Stage, StageScratch
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inline
 from drmg.model.stages import Stages
 
 
 @inline
-def nash_equilibrium(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageScratch) -> int:
+def two_agent_nash(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageScratch) -> int:
     """Write the answer to `scratch` and return its size, or 0 where the general methods are needed."""
-    best, most = -1, -np.inf
-    for row in range(stage.size):
-        if scratch.welfare[row] > most and _is_stable(stages, stage, payoffs, row, scratch.unit):
-            best, most = row, scratch.welfare[row]
-    if best >= 0:
-        scratch.choice[0], scratch.probability[0] = best, 1.0
-        return 1
-
     # Agents with one action take no part, so two that choose make a two-agent game.
     options, choosers, rows, columns = stages.options[stage.shape], 0, 0, 0
     for player in range(len(options)):
@@ -38,18 +28,3 @@ def nash_equilibrium(stages: Stages, stage: Stage, payoffs: Floats, scratch: Sta
             scratch.probability[size] = mixtures[row] * mixtures[rows + column]
             size += int(mixtures[rows + column] > 0.0)
     return size
-
-
-@inline
-def _is_stable(stages: Stages, stage: Stage, payoffs: Floats, row: int, unit: Floats) -> bool:
-    for player in range(len(unit)):
-        own, moves = (
-            payoffs[player, stage.offset :],
-            stages.table.moves[stages.table.context[player, stage.column + row] :],
-        )
-        best = -np.inf
-        for action in range(stages.options[stage.shape, player]):
-            best = max(best, own[moves[action]])
-        if (best - own[row]) * unit[player] > AIM:
-            return False
-    return True

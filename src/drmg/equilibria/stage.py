@@ -17,6 +17,8 @@ NOTIONS = {"cce": CCE, "ce": CE, "nash": NASH}
 
 # Shares of an agent's range of payoffs: what solvers aim for, and what an answer must meet.
 AIM, TOLERANCE = 1e-11, 1e-9
+# The share of the range of welfare that breaks ties.
+NUDGE = 1e-9
 
 
 class Stage(NamedTuple):
@@ -148,12 +150,12 @@ def tabulate_gains(
             if weight == 0.0:
                 continue
             told, context = table.action[seat, stage.column + row], table.context[seat, stage.column + row]
-            kept = obeying[seat, stage.offset + row]
-            same = unchanged[seat, stage.offset + row] if len(unchanged) else 0.0
-            line = told * options if swaps else 0
+            kept, line = obeying[seat, stage.offset + row], told * options if swaps else 0
+            staying = gains[line + told] + (weight * unchanged[seat, stage.offset + row] if len(unchanged) else 0.0)
             for action in range(options):
                 moved = deviating[seat + stages.hop * (action - told), stage.offset + table.moves[context + action]]
-                gains[line + action] += weight * (same if action == told else moved - kept)
+                gains[line + action] += weight * (moved - kept)
+            gains[line + told] = staying
     return int(lines)
 
 
@@ -194,7 +196,7 @@ def strongest_temptation(
 def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageScratch) -> int:
     """Fill each player's scale and each row's welfare. Returns the row of highest welfare.
 
-    Welfare is nudged by 1e-9 of its range towards earlier rows. That makes the best equilibrium unique, so
+    Welfare is nudged slightly towards earlier rows. That makes the best equilibrium unique, so
     rounding cannot change the answer, and it keeps the simplex method from cycling.
     """
     welfare, widest = scratch.welfare, 0.0
@@ -214,7 +216,7 @@ def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageS
         span = highest - lowest + 1e-4 * max(abs(lowest), abs(highest))
         scratch.lowest[player], scratch.unit[player] = lowest, 1.0 / max(span, 1e-300)
         widest = max(widest, span * stages.headcount[player])
-    unit, step, base = 1.0 / max(widest, 1e-300), 1e-9 / stage.size, welfare[0]
+    unit, step, base = 1.0 / max(widest, 1e-300), NUDGE / stage.size, welfare[0]
     loss, best = spread(np.inf), spread(0.0)
     for row in range(0, stage.size, WIDTH):
         scaled = (load(welfare, row) - base) * unit - step * load(scratch.nudge, row)

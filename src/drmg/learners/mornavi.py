@@ -86,7 +86,7 @@ class Mornavi(OnlineLearner):
         floor = np.cumsum(briefing.discount ** np.arange(horizon))[::-1, None] * low
         valuation = new_valuation(
             layout,
-            self.counts.rows(layout.row_count),
+            self.counts.rows(layout.row_count)._replace(one_reward=briefing.rewards is not None),
             self._planning_ball(),
             briefing.discount,
             method=WITH_BONUS,

@@ -14,7 +14,7 @@ from drmg.model.layout import Layout
 from drmg.model.rows import pick
 from drmg.model.stages import Stages
 from drmg.model.support import Support
-from drmg.planning.backward import Decision, Plan, Scratch, backward_pass
+from drmg.planning.backward import Decision, Plan, Scratch, backward_pass, find_extremes
 from drmg.planning.passes import longest_row, new_plan, new_scratch
 from drmg.planning.row_values import Valuation
 
@@ -95,7 +95,11 @@ def revise_plan(planner: Planner, habit: Habit, newsworthy: int) -> bool:
         for step in range(newsworthy - 1, -1, -1):
             replan(planner, step, step + 1, habit.path[step : step + 1])
         return newsworthy > 0
-    replan(planner, 0, len(habit.path), planner.states)
+    # The last step looks no further, so there only the states just visited can change.
+    last = len(habit.path) - 1
+    replan(planner, last, last + 1, habit.path[last if planner.stages.layers > 1 else 0 :])
+    find_extremes(planner.stages.layers, planner.stages.present, planner.plan.values, planner.plan.extremes, last)
+    replan(planner, 0, last, planner.states)
     values, players, width = planner.plan.values, len(planner.stages.headcount), 0.0
     for player in range(players):
         width = max(width, at_start(values, habit.start, player) - at_start(values, habit.start, players + player))
@@ -147,7 +151,8 @@ class Follower:
         planner, tally = self.planner, counts.tally
         cramped = tally.totals[LONGEST] + atlas.horizon + 2 > len(planner.scratch.rows.counts)
         if cramped or planner.valuation.rows.weight is not tally.rows.weight:
-            valuation = planner.valuation._replace(rows=counts.rows(self.layout.row_count))
+            rows = counts.rows(self.layout.row_count)._replace(one_reward=planner.valuation.rows.one_reward)
+            valuation = planner.valuation._replace(rows=rows)
             self.planner = new_planner(self.layout, valuation, planner.decision, planner.plan)
 
     def choose(self, atlas: Atlas, counts: Counts, step: int, state: int, rng: np.random.Generator) -> int:

@@ -14,7 +14,7 @@ class Rows(NamedTuple):
     next_state: Indices  # (outcomes,)
     weight: Floats  # (outcomes,)
     reward: Floats  # (outcomes, seats)
-    one_reward: bool = False  # a known game whose rows each pay the same in all their outcomes
+    one_reward: bool = False  # each row is known to pay the same in all their outcomes
 
 
 @inline

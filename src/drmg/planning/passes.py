@@ -16,7 +16,16 @@ from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.model.support import Support, pack_support
 from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
-from drmg.planning.row_values import BONUS_TERMS, KNOWN, MIDDLE, Outlook, Valuation, new_row_scratch, value_rows
+from drmg.planning.row_values import (
+    BONUS_TERMS,
+    KNOWN,
+    MIDDLE,
+    WITHIN_SETS,
+    Outlook,
+    Valuation,
+    new_row_scratch,
+    value_rows,
+)
 from drmg.uncertainty.ball import Ball, checked_ball
 
 _ROWS_IN_A_BLOCK = 256
@@ -50,7 +59,7 @@ def new_valuation(
     """By default, one track valued by the rows as they stand. Each track backs up its own next values."""
     return Valuation(
         method,
-        rows._replace(one_reward=rows.one_reward and method == KNOWN),
+        rows._replace(one_reward=rows.one_reward and method != WITHIN_SETS),
         checked_ball(ball).for_kernels(ball.radii(len(layout.agents))),
         float(discount),
         layout.owner,

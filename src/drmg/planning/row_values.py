@@ -35,7 +35,7 @@ from drmg.uncertainty.worst_case import worst_value
 KNOWN, WITH_BONUS, WITHIN_SETS = range(3)
 # A track's side. DIFFERENCE bounds the UPPER track's true value less the LOWER track's, and comes after both.
 LOWER, MIDDLE, UPPER, DIFFERENCE = -1, 0, 1, 2
-# The terms of a bonus, for a row with N visits. Var and the width are of the first two tracks' mean and gap.
+# The terms of a bonus, for a row with N visits. Var and the width are of the first and last tracks' mean and gap.
 PER_DEVIATION = 0  # √(Var / N)
 PER_WIDTH = 1  # the mean width at the next step
 PER_VISIT = 2  # 1 / N
@@ -64,6 +64,7 @@ class RowScratch(NamedTuple):
     positions: Ints  # (outcomes, WIDTH): where each outcome stands in the rows
     reward_places: Ints  # (outcomes, WIDTH): where its rewards start, in the flattened rewards
     value_places: Ints  # (outcomes, WIDTH): where its next state's values start, likewise
+    leading: Floats  # (outcomes, WIDTH): its value in the first track
     counts: Floats  # (outcomes, WIDTH): its weight there, or 0 past the row's end
 
 
@@ -77,7 +78,9 @@ class Outlook(NamedTuple):
 
 def new_row_scratch(longest: int) -> RowScratch:
     batch = new_batch(longest)
-    return RowScratch(batch, batch.states.copy(), batch.states.copy(), batch.states.copy(), batch.weights.copy())
+    return RowScratch(
+        batch, batch.states.copy(), batch.states.copy(), batch.states.copy(), batch.values.copy(), batch.weights.copy()
+    )
 
 
 @kernel
@@ -148,6 +151,8 @@ def _value_tracks(
                     reward = gather(valuation.rows.reward, scratch.reward_places, j, seat)
                     lowest = lesser(lowest, reward)
                 store(batch.values, j, reward + discount * gather(outlook.values, scratch.value_places, j, column))
+                if track == 0:
+                    store(scratch.leading, j, load(batch.values, j))
             floor = lowest + discount * outlook.extremes[LOW, column]
             value = worst_value(valuation.ball, player, batch, length, floor, explain)
         store(payoffs[track, seat], group * WIDTH, value)
@@ -168,16 +173,11 @@ def _add_bonus(
     """Move each track by the bonus, towards its side. A row never visited takes the limit on that side."""
     batch, player, players = scratch.batch, valuation.owner[seat], len(valuation.ball.radii)
     first = valuation.sources[0] * players + player
-    second = valuation.sources[min(1, len(valuation.sources) - 1)] * players + player
     width, rarest, variance = spread(0.0), visits, spread(0.0)
     for j in range(length):
-        one, other = (
-            gather(outlook.values, scratch.value_places, j, first),
-            gather(outlook.values, scratch.value_places, j, second),
-        )
-        reward = gather(valuation.rows.reward, scratch.reward_places, j, seat)
-        store(batch.values, j, reward + 0.5 * valuation.discount * (one + other))
-        width += load(batch.weights, j) * valuation.discount * (one - other)
+        one, other = load(scratch.leading, j), load(batch.values, j)
+        store(batch.values, j, 0.5 * (one + other))
+        width += load(batch.weights, j) * (one - other)
         rarest = lesser(rarest, where(load(scratch.counts, j) > 0.0, load(scratch.counts, j), visits))
     mean = mean_of(batch.values, batch.weights, length)
     for j in range(length):
