@@ -13,15 +13,18 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from drmg.estimation.counts import Counts
-from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, ints
+from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, ints, starts_of
 from drmg.kernels.compiling import kernel
+from drmg.model import limits
+from drmg.model.coded import distinct
+from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
 from drmg.model.layout import Layout
 from drmg.model.rows import Rows, same_rewards
 
 FALSE_ALARM = 1e-6
-# θ, the predictor's appetite for new outcomes.
-_NOVELTY = 0.5
+# What no test of a log can show.
+FAIR_LOG = "Whoever chose the logged actions knew nothing beyond the log, and no step was left out for its result."
 # Guesses at the share of rows that break the assumption, from most of them to one in a million.
 _SHARES = 0.5 * 0.1 ** np.arange(7)
 # Steps are also split into early and late, at up to this many places.
@@ -38,35 +41,47 @@ class Pairs(NamedTuple):
 
     outcome: Ints
     context: Ints
-    count: Floats
+    times: Floats
 
 
 def check_assumptions(
-    layout: Layout, counts: Counts, row: Ints, step: Ints, next_state: Any, rewards: Floats, follows: Flags
+    briefing: Briefing, counts: Counts, row: Ints, step: Ints, next_state: Any, rewards: Floats, follows: Flags
 ) -> None:
     """Raise ContradictionError if these steps, all of them among `counts`, show that a context matters.
 
     `follows` marks the steps whose episode's previous step is the entry before.
     """
-    owner, position = counts.outcomes(layout.row_count)
-    if layout.horizon == 1 or not (owner[1:] == owner[:-1]).any():
+    layout = briefing.layout
+    if layout.horizon == 1:
         return
-    rows, outcome = counts.rows(layout.row_count), np.empty(len(row), np.int64)
-    first = np.searchsorted(owner, np.arange(layout.row_count))
-    noisy = len(counts.tally.squares) > 0
-    _find_outcomes(rows, first, ints(row), indices(next_state), floats(rewards), noisy, outcome)
-    seen = np.bincount(outcome, minlength=len(position))
-    kinds, repeats = np.bincount(owner, seen > 0), np.maximum(seen - 1.0, 0.0)
-    # The first sighting of each outcome is left out, since nobody could have bet on it.
+    outcome, outcome_row = _outcomes(briefing, counts, row, next_state, rewards)
+    visited, owner = distinct(outcome_row, layout.row_count)
+    kinds, repeats = floats(np.bincount(owner)), np.bincount(outcome) - 1.0
+    if kinds.max() == 1:
+        return
+    # The first sighting of each outcome is left out, since nobody could have bet on it by name.
     likeliest = np.bincount(owner, xlogy(repeats, repeats)) - xlogy(*[np.bincount(owner, repeats)] * 2)
 
     findings = []
-    for cause, pairs in _contexts(layout, outcome, row, step, follows):
-        winnings = _predicted(pairs, owner, kinds) - likeliest
-        findings.append((_pooled(winnings[kinds > 0]), cause, np.where(kinds > 1, winnings, -np.inf).argmax()))
+    for cause, pairs in _contexts(layout, ints(outcome), row, step, follows):
+        winnings = _predicted(pairs, ints(owner), kinds) - likeliest
+        findings.append((_pooled(winnings), cause, visited[winnings.argmax()]))
     evidence, cause, culprit = max(findings)
     if evidence > math.log(len(findings) / FALSE_ALARM):
-        raise ContradictionError(f"what follows {layout.describe_row(int(culprit))} depends on {cause}")
+        raise ContradictionError(f"what follows {layout.describe_row(culprit)} depends on {cause}")
+
+
+def _outcomes(briefing: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats) -> tuple[Indices, Ints]:
+    """A number for each step's outcome, and each outcome's row. A noisy reward counts by its half of the range."""
+    count, noisy = briefing.layout.row_count, len(counts.tally.squares) > 0
+    rows, keys = counts.rows(count), np.empty(len(row), np.int64)
+    first = starts_of(rows.stop - rows.start)
+    _find_outcomes(rows, first, ints(row), indices(next_state), floats(rewards), noisy, keys)
+    halves = min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
+    for paid, middle in zip(rewards.T[:halves], briefing.reward_range.mean(axis=0), strict=False):
+        keys = 2 * keys + (paid > middle)
+    seen, outcome = distinct(keys, int(first[-1]) << halves)
+    return outcome, np.searchsorted(first, seen >> halves, side="right") - 1
 
 
 @kernel
@@ -90,7 +105,7 @@ def _contexts(layout: Layout, outcome: Ints, row: Ints, step: Ints, follows: Fla
         pairs = _tally(outcome, step)
         yield _BY_STEP, pairs
         for split in np.unique(np.linspace(1, layout.horizon - 1, _SPLITS).round()) if layout.horizon > 2 else ():
-            yield _BY_STEP, _tally(pairs.outcome, pairs.context >= split, pairs.count)
+            yield _BY_STEP, _tally(pairs.outcome, pairs.context >= split, pairs.times)
 
     # Context 0 is an episode's start, and context r + 1 says that row r came before.
     before = np.roll(row, 1)
@@ -104,7 +119,7 @@ def _contexts(layout: Layout, outcome: Ints, row: Ints, step: Ints, follows: Fla
         taken = layout.action_positions(nodes, np.arange(layout.row_count) - layout.row_start[nodes])
         coarser |= {f"{agent}'s previous action": own for agent, own in zip(layout.agents, taken.T, strict=True)}
     for name, of_row in coarser.items():
-        yield _BY_PAST.format(name), _tally(pairs.outcome, np.append(0, of_row + 1)[pairs.context], pairs.count)
+        yield _BY_PAST.format(name), _tally(pairs.outcome, np.append(0, of_row + 1)[pairs.context], pairs.times)
 
 
 def _tally(outcome: Ints, context: Any, count: Floats | None = None) -> Pairs:
@@ -125,17 +140,21 @@ def _tally(outcome: Ints, context: Any, count: Floats | None = None) -> Pairs:
 
 
 def _predicted(pairs: Pairs, owner: Ints, kinds: Floats) -> Floats:
-    """(rows,): at most the log probability given by one Chinese-restaurant predictor for each context.
+    """(rows,): at most the log probability that a mixture of predictors gave to each row's outcomes.
 
-    Its chance of something new is split evenly among the row's outcomes that are new to the context, and one more
-    for all that the row has never shown.
+    Each has a Dirichlet prior on B outcomes in every context, and B has the weight 1 / (B (B + 1)). Outcomes are
+    named as they first appear, so a new one has the chance of all those not yet named: hence the factor B!.
     """
     row = owner[pairs.outcome]
-    cells, _, visits = _tally(row, pairs.context, pairs.count)
-    found = _tally(row, pairs.context).count
-    naming = gammaln(kinds[cells] + 2) - gammaln(kinds[cells] + 2 - found)
-    each = found * math.log(_NOVELTY) + math.lgamma(_NOVELTY) - gammaln(_NOVELTY + visits) - naming
-    return floats(np.bincount(cells, each, len(kinds)) + np.bincount(row, gammaln(pairs.count), len(kinds)))
+    cells, _, visits = _tally(row, pairs.context, pairs.times)
+    chances = []
+    for prior in (np.full(len(kinds), 0.5), 0.5 / kinds):  # for outcomes spread widely, and for few in each context
+        total = prior * kinds
+        chances.append(
+            np.bincount(row, gammaln(pairs.times + prior[row]) - gammaln(prior)[row])
+            - np.bincount(cells, gammaln(visits + total[cells]) - gammaln(total)[cells])
+        )
+    return floats(np.logaddexp(*chances) + gammaln(kinds + 1) - np.log(2 * kinds * (kinds + 1)))
 
 
 def _pooled(winnings: Floats) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from drmg.estimation.counts import Counts, grown
-from drmg.kernels.arrays import indices, ints
+from drmg.kernels.arrays import Flags, Ints, indices, ints
 from drmg.model import limits
 from drmg.model.environment import Legal
 from drmg.model.errors import ContradictionError, DrmgError, UnknownStateError
@@ -74,6 +74,8 @@ class GrowingAtlas(Atlas):
         self._menus: list[Menu] = []
         # States seen only as an episode's last, with every action allowed until someone acts there.
         self._unconfirmed: set[int] = set()
+        # States known only from a log, which may have turned their labels into text.
+        self._logged: dict[tuple[str, bool], int] = {}
         self._built = -1
 
     @property
@@ -98,6 +100,10 @@ class GrowingAtlas(Atlas):
             state = self._numbers.get((label, terminated))
         except TypeError:
             raise DrmgError(f"a state must be hashable, such as a string or a tuple, not {label!r}") from None
+        if state is None and self._logged and (state := self._logged.pop((str(label), terminated), None)) is not None:
+            del self._numbers[self.labels[state], terminated]
+            self._numbers[label, terminated], self.labels[state] = state, label
+            self.additions += 1
         if state is not None and (last or terminated):
             return state
         menu = ((),) * len(self.agents) if terminated else self.actions if legal is None else tuple(map(tuple, legal))
@@ -124,6 +130,15 @@ class GrowingAtlas(Atlas):
         """The arguments with which `place` would find the same states again: label, terminated, legal and last."""
         played = sorted(self._numbers.items(), key=lambda entry: entry[1])
         return [(*key, self._menus[state], state in self._unconfirmed) for key, state in played]
+
+    def place_logged(self, labels: Sequence[Label], terminal: Flags) -> Ints:
+        """The numbers of a log's states. New ones allow every action until play meets them."""
+        known = {(str(label), self.is_terminal(state)): state for state, label in enumerate(self.labels)}
+        keys = list(zip(map(str, labels), terminal.tolist(), strict=True))
+        for label, key in zip(labels, keys, strict=True):
+            if key not in known:
+                known[key] = self._logged[key] = self.place(label, 0, key[1], None, last=True)
+        return ints([known[key] for key in keys])
 
     def is_terminal(self, state: int) -> bool:
         return not self._menus[state][0]
@@ -164,10 +179,28 @@ class GrowingAtlas(Atlas):
         self.additions += 1
         return state
 
+    def _move_rows(self, state: int, begin: int, end: int, menu: Menu) -> None:
+        """Give a state the rows of another menu, keeping what a log has counted in them."""
+        before, old, size = self._counts.tally, self._menus[state], math.prod(map(len, menu))
+        source, target = [], []
+        for row in np.flatnonzero(before.visits[begin:end]).tolist():
+            layer, choice = divmod(row, (end - begin) // self.layers)
+            joint = joint_from_menu(old, choice)
+            if not all(action in own for action, own in zip(joint, menu, strict=True)):
+                raise ContradictionError(
+                    f"the log takes {joint} in state {self.labels[state]!r}, which offers only the actions {menu}"
+                )
+            source.append(begin + row)
+            target.append(begin + layer * size + choice_from_menu(menu, joint))
+        self._counts.replace_rows(begin, end, size * self.layers)
+        parts = ((each.rows.start, each.rows.stop, each.visits, each.room) for each in (before, self._counts.tally))
+        for earlier, later in zip(*parts, strict=True):
+            later[target] = earlier[source]
+
     def _confirm(self, state: int, menu: Menu) -> None:
         first, stop, size = state * self.layers, (state + 1) * self.layers, math.prod(map(len, menu))
         begin, end = int(self.row_start[first]), int(self.row_start[stop])
-        self._counts.replace_rows(begin, end, size * self.layers)
+        self._move_rows(state, begin, end, menu)
         shift = size * self.layers - (end - begin)
         self.row_start[first:stop] = begin + size * np.arange(self.layers)
         self.row_start[stop : len(self.labels) * self.layers + 1] += shift

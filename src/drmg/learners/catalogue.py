@@ -38,6 +38,8 @@ ALGORITHMS = (
     Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
     Algorithm("q-ftrl", "generative", "q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),
     Algorithm("certified", "offline", "offline:certified"),
+    Algorithm("p2m2po", "offline", "p2m2po:p2m2po", ("TV", "KL")),
+    Algorithm("rtz-vi-lcb", "offline", "rtz_vi_lcb:rtz_vi_lcb", ("TV",)),
 )
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from drmg.estimation.assumptions import FAIR_LOG, check_assumptions
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats
 from drmg.learners.exploring import Explorer
 from drmg.learners.online import Assessment, OnlineLearner, Problem, by_agent, problem_of
 from drmg.learners.replanning import Follower
 from drmg.model.environment import Legal, named_actions
-from drmg.model.errors import DrmgError, one_of
+from drmg.model.errors import ContradictionError, DrmgError, one_of
 from drmg.model.layout import Label, Layout
 from drmg.planning.backward import Decision
 from drmg.planning.certificate import Certificate, certificate_for, value_scale
@@ -53,6 +54,7 @@ class Learner(OnlineLearner):
         noisy_rewards: bool = False,
         stationary: bool | None = None,
     ) -> None:
+        self._steps_tested = 0
         self.facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
         if game is None and actions is not None and horizon is not None and reward_range is not None:
             game = Problem(*named_actions(actions), horizon, reward_range, 1.0 if discount is None else discount)
@@ -76,11 +78,24 @@ class Learner(OnlineLearner):
 
     def knowledge(self) -> Knowledge:
         self.refuse_if_contradicted()
-        return Knowledge(
-            self.briefing(), self.counts, self.ball, self.equilibrium, self.facts, self.starts, self._known is None
-        )
+        source = self.starts, self._known is None, (FAIR_LOG,) if self.earlier_episodes else ()
+        return Knowledge(self.briefing(), self.counts, self.ball, self.equilibrium, self.facts, *source)
+
+    def _test_assumptions(self) -> None:
+        """Test the steps that came from outside. A simulated game needs no test, and keeps no journal."""
+        self.refuse_if_contradicted()
+        if len(self.journal) > self._steps_tested:
+            layout, (_, step, state, choice, following, rewards) = self.atlas.layout, self.journal.steps()
+            row = layout.row_start[layout.nodes(step, state)] + choice
+            try:
+                check_assumptions(self.briefing(), self.counts, row, step, following, rewards, step > 0)
+            except ContradictionError as error:
+                self.contradiction = error
+                raise
+            self._steps_tested = len(self.journal)
 
     def certificate_of(self, assessment: Assessment, target_gap: float | None = None) -> Certificate:
+        self._test_assumptions()
         knowledge = self.knowledge()
         return certificate_for(knowledge, knowledge.filled_in(assessment.policy), target_gap)
 
@@ -96,6 +111,7 @@ class Learner(OnlineLearner):
         return Assessment(knowledge.to_hand_over(policy), bounds.gap, figures, settled), bounds
 
     def _look_back(self) -> Assessment:
+        self._test_assumptions()
         knowledge = self.knowledge()
         assessment, bounds = self._assessed(knowledge)
         if isinstance(self.strategy, Explorer):

@@ -5,6 +5,7 @@ from typing import Any
 from drmg.learners.arenas import LiveArena, SimulatedArena
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.checkpoints import run_course
+from drmg.learners.logged import Table
 from drmg.learners.mornavi import Mornavi
 from drmg.learners.online import OnlineLearner, problem_of
 from drmg.learners.resuming import Checkpoints, FilePath, run_to_resume, terms_of
@@ -30,6 +31,7 @@ def learn(
     equilibrium: str = "cce",
     algorithm: str = "certified",
     seed: int = 0,
+    log: Table | None = None,
     judge: bool = True,
     progress: Progress | None = None,
     checkpoint: FilePath | None = None,
@@ -42,6 +44,7 @@ def learn(
     It stops at `target_gap` or after `episodes`. With neither, "certified" stops once the gap, and the doubt
     about the values, are within 1% of the largest value.
 
+    log: past play in the same game to start from, as a DataFrame or a path. `episodes` counts only new ones.
     judge: where the true game is at hand, add its exact gap, values and regret to the history.
     progress: called now and then with the episodes played, the budget and the history's latest line.
     checkpoint: a path where the run is saved every `checkpoint_seconds`, and when it ends for any reason.
@@ -62,6 +65,8 @@ def learn(
     if chosen.name == "v-learning":
         if checkpoint is not None or resume is not None:
             raise DrmgError(f"{chosen.name} cannot checkpoint or resume; save its finished run with drmg.save")
+        if log is not None:
+            raise DrmgError("v-learning cannot start from a log; 'certified' can")
         most = SLOW_BUDGET if episodes is None else episodes
         return run_course(chosen, game, ball, most, target_gap, equilibrium, seed, judge, progress, settings)
     if isinstance(game, Simulator):
@@ -72,6 +77,8 @@ def learn(
     target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
     needs = {"episodes": budget} if issubclass(kind, Mornavi) else {}
     learner: OnlineLearner = kind(ball, problem_of(game), equilibrium=equilibrium, seed=seed, **needs, **settings)
+    if log is not None:
+        learner.add_log(log)
     arena = SimulatedArena(game, learner, judge=judge) if isinstance(game, MarkovGame) else LiveArena(game, learner)
 
     terms = terms_of(game, learner, chosen, {**needs, **settings, "judge": judge})

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from drmg.estimation.assumptions import check_assumptions
+from drmg.estimation.assumptions import FAIR_LOG, check_assumptions
 from drmg.estimation.counts import Counts
 from drmg.estimation.facts import Facts
 from drmg.io.tables import read_table
@@ -41,10 +41,10 @@ def shares_counts(stationary: object) -> bool:
     return stationary is None or bool(stationary)
 
 
-def tested_counts(layout: Layout, log: Log, row: Ints, next_state: Any, rewards: Any, *, noisy: bool) -> Counts:
-    counts = Counts(layout.row_count, rewards.shape[1], noisy=noisy)
+def tested_counts(briefing: Briefing, log: Log, row: Ints, next_state: Any, rewards: Any, *, noisy: bool) -> Counts:
+    counts = Counts(briefing.layout.row_count, rewards.shape[1], noisy=noisy)
     counts.add(row, next_state, rewards)
-    check_assumptions(layout, counts, row, log.step, next_state, rewards, log.follows)
+    check_assumptions(briefing, counts, row, log.step, next_state, rewards, log.follows)
     return counts
 
 
@@ -65,16 +65,16 @@ def study(
     actions_declared: bool,
 ) -> Logged:
     span = checked_reward_range(reward_range, len(log.agents))
+    briefing = Briefing(layout, real_number("discount", discount, 0.0, 1.0), span)
     ball.radii(len(log.agents))
     log.check_rewards(span)
     row = rows_in(layout, log, log.state, log.actions)
-    counts = tested_counts(layout, log, row, log.next_state, log.rewards, noisy=facts.noisy_rewards)
+    counts = tested_counts(briefing, log, row, log.next_state, log.rewards, noisy=facts.noisy_rewards)
     starts = count_starts(Counts(1, len(log.agents)), log.state[log.step == 0])
 
-    assumptions = ["Whoever chose the actions knew nothing beyond the log, and no step was left out for its result."]
+    assumptions = [FAIR_LOG]
     if not actions_declared:
         assumptions.append("It covers only deviations to logged actions, each taken as legal everywhere (actions).")
-    briefing = Briefing(layout, real_number("discount", discount, 0.0, 1.0), span)
     knowledge = Knowledge(briefing, counts, ball, equilibrium, facts, starts, True, tuple(assumptions))
     if "terminated" not in log.columns and not knowledge.tried.reshape(-1, layout.layers).any(axis=1).all():
         # A state in which nobody acted may be an unmarked ending, and those pay 0.

@@ -1,13 +1,15 @@
 """`drmg.learn_offline`: a policy and its certificate from a log alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from drmg.estimation.confidence import ANY_DISTRIBUTION
 from drmg.estimation.evidence import LOW, Evidence
 from drmg.estimation.facts import Facts
+from drmg.kernels.arrays import Floats
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.logged import Logged, Table, as_frame, shares_counts, study
 from drmg.learners.online import by_agent
@@ -23,8 +25,10 @@ from drmg.planning.passes import full_pass, new_decision
 from drmg.planning.row_values import BONUS_TERMS, LOWER, PER_DEVIATION, PER_SURPRISE, WITHIN_SETS
 from drmg.uncertainty.ball import Ball
 
-# The rule of three: N visits can easily miss a disaster whose chance is 3 / N.
-_SURPRISE = 3.0
+# N visits can easily miss a disaster whose chance is 1 / N, so one lucky visit counts for nothing.
+_SURPRISE = 1.0
+# To choose a policy, though never to certify it, a row with this many repeats is taken to hide no outcome.
+_WELL_KNOWN = 30
 # Among rows that look equally bad, this share of the range of returns favours those with more visits.
 _TIE_BREAK = 1e-6
 
@@ -76,7 +80,8 @@ def learn_offline(
         policy,
         certificate,
         pd.DataFrame([spent | figures]),
-        *spent.values(),
+        steps.episodes,
+        len(steps.step),
         chosen.name,
         ball,
         certificate.equilibrium,
@@ -86,12 +91,31 @@ def learn_offline(
 
 
 def certified(logged: Logged) -> Policy:
-    """Of some pessimistic equilibria, the one whose guaranteed value is nearest to the best deviation's bound."""
-    knowledge = logged.knowledge
-    return narrowest(knowledge, candidates(knowledge, knowledge.evidence), knowledge.evidence)
+    """The safest of some pessimistic equilibria.
+
+    They are compared within errors of the likely size. The certificate's own sets are many times wider, and would
+    favour the best-known play over the best until the log was vast.
+    """
+    return safest(logged.knowledge, likely_errors(logged.knowledge, margin=1.0))
 
 
-def candidates(knowledge: Knowledge, evidence: Evidence) -> Iterator[Policy]:
+def likely_errors(knowledge: Knowledge, margin: float) -> Evidence:
+    """For N visits and B outcomes, sets of radius (B / 2 + margin) / (N − B). They prove nothing."""
+    rows = knowledge.counts.rows(knowledge.layout.row_count)
+    outcomes = rows.stop - rows.start
+    region = sets_of_size(knowledge, outcomes / 2 + margin)
+    return region._replace(complete=np.maximum(region.complete, knowledge.visits - outcomes >= _WELL_KNOWN))
+
+
+def sets_of_size(knowledge: Knowledge, allowance: Floats | float) -> Evidence:
+    """KL sets whose radius is `allowance` over the number of visits that repeated an outcome."""
+    rows = knowledge.counts.rows(knowledge.layout.row_count)
+    repeats = knowledge.visits - (rows.stop - rows.start)
+    slack = np.where(repeats > 0, allowance / np.maximum(repeats, 1), np.inf)
+    return knowledge.evidence._replace(slack=np.minimum(slack, ANY_DISTRIBUTION))
+
+
+def _candidates(knowledge: Knowledge, evidence: Evidence) -> Iterator[Policy]:
     """Equilibria of the estimated game less a margin for luck, and of the worst game that the evidence allows."""
     layout, evidence = knowledge.layout, favouring_visits(knowledge, evidence)
     valuation, decision = knowledge.guessing(LOWER)
@@ -110,8 +134,8 @@ def favouring_visits(knowledge: Knowledge, evidence: Evidence) -> Evidence:
     return evidence._replace(unseen_reward=unseen)
 
 
-def narrowest(knowledge: Knowledge, policies: Iterable[Policy], evidence: Evidence) -> Policy:
-    """The first policy with the least (best deviation at most) − (value at least).
+def safest(knowledge: Knowledge, evidence: Evidence) -> Policy:
+    """The first candidate with the least (best deviation at most) − (value at least).
 
     The certificate's own gap would not do: playing an untried action rules out gaining by a switch to it.
     """
@@ -120,4 +144,4 @@ def narrowest(knowledge: Knowledge, policies: Iterable[Policy], evidence: Eviden
         values = (knowledge.start @ knowledge.bounds(policy, evidence).plan.values[0]).reshape(3, -1)
         return round(float((values[DEVIATING] - values[OBEYING]).max()) / (knowledge.briefing.return_range or 1.0), 9)
 
-    return min(policies, key=width)
+    return min(_candidates(knowledge, evidence), key=width)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from drmg.model.layout import Label, check_size
 from drmg.model.policy import Policy
 from drmg.planning.certificate import Certificate
 from drmg.uncertainty.ball import Ball, checked_ball
+
+if TYPE_CHECKING:
+    from drmg.learners.logged import Table
 
 # A learner looks back each time that its episodes have grown by this share.
 _REVIEW_GROWTH = 0.1
@@ -151,6 +154,13 @@ class OnlineLearner(ABC):
         fewest = max(8, self.atlas.row_count // (8 * self.atlas.horizon)) if self._known else 8
         self.next_review = self.episodes + max(fewest, int(self.episodes * _REVIEW_GROWTH))
         return assessment
+
+    def add_log(self, log: Table) -> None:
+        """Count past play in the same game, from a DataFrame or a path. Add no step twice."""
+        from drmg.learners.warm_start import add_log
+
+        self.end_episode()
+        add_log(self, log, self._reward_range)
 
     def start(self, state: Label, legal: Legal | None = None) -> None:
         """Begin an episode. `legal` lists each agent's legal actions, where they are not all."""

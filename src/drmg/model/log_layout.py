@@ -41,7 +41,7 @@ def positions_in(known: Sequence[Label], sought: Iterable[Label]) -> Ints:
 def agent_order(agents: Sequence[str], others: Sequence[str], what: str) -> list[int]:
     """Each agent's place among the others: by name if the names agree, and else in order."""
     if len(agents) != len(others):
-        raise DrmgError(f"the log has {len(agents)} agents, but {what} has {len(others)}")
+        raise DrmgError(f"the log and {what} have different agents: {', '.join(agents)} against {', '.join(others)}")
     return [others.index(agent) for agent in agents] if set(agents) == set(others) else list(range(len(agents)))
 
 
@@ -80,7 +80,7 @@ def allow_moves(menus: Menus, moves: Moves) -> None:
     """Make legal, in the states where a policy takes them, the actions that nobody logged."""
     for agent, (labels, codes) in enumerate(moves.actions):
         own = menus.actions[agent]
-        new = [labels[k] for k in np.flatnonzero(positions_in(own, labels) < 0)]
+        new = [labels[k] for k in np.flatnonzero(positions_in(own, labels) < 0).tolist()]
         own += new
         menus.legal[agent] = np.pad(menus.legal[agent], ((0, 0), (0, len(new))))
         menus.legal[agent][moves.state, positions_in(own, labels)[codes]] = True

@@ -1,6 +1,6 @@
 """A log of past play, with one row a step: read, put in order and checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,6 +34,11 @@ class Log:
     @property
     def episodes(self) -> int:
         return len(self.follows) - int(np.count_nonzero(self.follows))
+
+    def of_agents(self, order: list[int]) -> "Log":
+        """The same log with its agents in another order."""
+        agents, actions = tuple(self.agents[k] for k in order), [self.actions[k] for k in order]
+        return replace(self, agents=agents, actions=actions, rewards=np.take(self.rewards, order, axis=1))
 
     def place(self, entry: int) -> str:
         return self.columns.place(entry if isinstance(self.order, slice) else self.order[entry])
