@@ -39,10 +39,8 @@ def storm_sweeps(game, sweeps):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.drn").write_text("\n".join(lines) + "\n")
         model = stormpy.build_model_from_drn[stormpy.Interval](str(Path(folder, "model.drn")))
-    formula = stormpy.parse_properties(f'Pmax=? [F<={sweeps} "goal"]')[0].get_raw_formula()
-    task = stormpy.CheckTask(formula, only_initial_states=False)
-    task.set_uncertainty_resolution_mode(stormpy.UncertaintyResolutionMode.ROBUST)
-    return lambda: stormpy.check_interval_mdp(model, task, stormpy.Environment())
+    goal, mode = stormpy.parse_properties(f'Pmax=? [F<={sweeps} "goal"]')[0], stormpy.UncertaintyResolutionMode.ROBUST
+    return lambda: stormpy.model_checking(model, goal, uncertainty_resolution_mode=mode)
 
 
 def sweeps():
