@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -40,7 +41,7 @@ DEVIATING, OBEYING, GAINING = range(3)
 _SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE, FOLLOW, GAIN)
 
 # Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
-_ERRORS, _SURPRISE = 1.0, 0.5
+_ERRORS, _SURPRISE = 1.5, 0.5
 # How much total payoff a guessed equilibrium may give up to be safe from those errors, in multiples of them.
 _CAUTION = 4.0
 
@@ -125,7 +126,9 @@ class Knowledge:
         preferred: its true gap is then usually 0, where one with binding incentives has a gap of that size.
         """
         bonus = np.zeros((len(self.layout.agents), BONUS_TERMS))
-        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = _ERRORS, _SURPRISE
+        # Hope must grow with time, however slowly, or a row that began unluckily would never be tried again.
+        errors = math.sqrt(max(1.0, math.log1p(self.counts.samples) / 10)) if attitude == UPPER else _ERRORS
+        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = errors, _SURPRISE
         sides = [UPPER, LOWER, MIDDLE] if attitude == MIDDLE else [UPPER, LOWER]
         solved = sides.index(attitude)
         valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)
