@@ -38,13 +38,17 @@ GAMES = {
     "congestion": BuiltIn("congestion:congestion", "Many drivers choose among roads that fail under load"),
     "channel": BuiltIn("channel:channel", "Many radios share a few channels, at the risk of an outage"),
     "random": BuiltIn("random_game:random_game", "Seeded random transitions and rewards, of any size"),
+    "cooperative": BuiltIn("cooperative:cooperative", "A team picks a risky road or a safe one"),
+    "general-sum": BuiltIn("general_sum:general_sum", "The same roads, each ending in a 2×2 game"),
+    "support-shift": BuiltIn("support_shift:support_shift", "A bad state that only the worst case can reach"),
+    "joint-actions": BuiltIn("joint_actions:joint_actions", "One secret joint action wins a little more often"),
 }
 
 
 def build_game(name: str, /, **parameters: Any) -> MarkovGame:
     entry = GAMES[one_of("the game", name, GAMES)]
     for unknown in sorted(parameters.keys() - entry.parameters.keys()):
-        raise DrmgError(f"{name} has no parameter {unknown!r}; it takes {', '.join(entry.parameters)}")
+        raise DrmgError(f"{name} has no parameter {unknown!r}; it takes {', '.join(entry.parameters) or 'none'}")
     return entry.builder(**parameters)
 
 

@@ -60,3 +60,9 @@ def _fits(value: Real) -> bool:
         return math.isfinite(value)
     except OverflowError:  # an integer too large for a float
         return False
+
+
+def flag(name: str, value: object) -> bool:
+    if isinstance(value, Iterable) or value not in (True, False):
+        raise DrmgError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
