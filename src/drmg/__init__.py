@@ -27,6 +27,10 @@ _HOMES = {
     "load_policy": "io.loading",
     "learn": "learners.learning",
     "MarkovGame": "model.game",
+    "load_results": "experiments.store",
+    "report": "experiments.reporting",
+    "reproduce": "experiments.reproducing",
+    "sweep": "experiments.sweeping",
     "Policy": "model.policy",
     "TV": "uncertainty.tv",
     "certify": "learners.certifying",
@@ -62,15 +66,23 @@ __all__ = [
     "load",
     "load_game",
     "load_policy",
+    "load_results",
     "play",
+    "report",
+    "reproduce",
     "save",
     "solve",
     "solve_stage",
+    "sweep",
     "write_table",
 ]
 
 if TYPE_CHECKING:
     from drmg.equilibria.one_stage import solve_stage
+    from drmg.experiments.reporting import report
+    from drmg.experiments.reproducing import reproduce
+    from drmg.experiments.store import load_results
+    from drmg.experiments.sweeping import sweep
     from drmg.io.loading import load_game, load_policy
     from drmg.io.saving import load, save
     from drmg.io.tables import write_table

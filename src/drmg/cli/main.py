@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import drmg
-from drmg.cli import evaluate, games, learn, solve
+from drmg.cli import evaluate, games, learn, report, reproduce, solve, sweep
 from drmg.cli.printing import note
 from drmg.cli.wording import in_flags
 from drmg.model.errors import DrmgError
@@ -22,6 +22,9 @@ app = typer.Typer(
 app.command()(learn.learn)
 app.command()(solve.solve)
 app.command()(evaluate.evaluate)
+app.command()(sweep.sweep)
+app.command()(report.report)
+app.command()(reproduce.reproduce)
 app.command()(games.games)
 
 

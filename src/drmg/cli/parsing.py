@@ -101,3 +101,9 @@ def _pairs(name: str, texts: Iterable[str] | None) -> dict[str, str]:
             raise DrmgError(f"{name} takes name=value, with each name once, not {text!r}")
         pairs[key] = value
     return pairs
+
+
+def workers_from(workers: int | None, scheduler: str | None) -> int | str | None:
+    if workers is not None and scheduler is not None:
+        raise DrmgError("give --workers for local processes or --scheduler for a cluster, not both")
+    return workers if scheduler is None else scheduler

@@ -1,0 +1,44 @@
+"""`drmg sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import drmg
+from drmg.cli import options
+from drmg.cli.options import argument, flag
+from drmg.cli.parsing import workers_from
+from drmg.cli.printing import note, paragraph, show
+from drmg.cli.waiting import progress_bar
+
+_FAILURES_SHOWN = 10
+
+
+def sweep(
+    study: Annotated[Path, argument("A TOML file that lists games, algorithms, balls, radii and seeds.", "STUDY")],
+    out: Annotated[Path, flag("The study's folder. Runs that it already holds are not repeated.", "DIR")],
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a grid of games, algorithms, radii and seeds, on every core or on a cluster."""
+    try:
+        with progress_bar("runs") as report:
+            results = drmg.sweep(study, out, workers=workers_from(workers, scheduler), progress=report)
+    except KeyboardInterrupt:
+        note("Interrupted. Finished runs are kept: give the same command again to go on.")
+        raise typer.Exit(130) from None
+    failures = results.failures[["run", "game", "algorithm", "ball", "radii", "seed", "error"]].to_dict("records")
+    total, ran = len(results.runs), results.ran
+    kept = total - ran - len(failures)
+    lines = [f"{total:,} runs: {ran:,} done now, {kept:,} done earlier, {len(failures):,} failed."]
+    lines += [f"Skipped: {reason}." for reason in results.skipped]
+    for each in failures[:_FAILURES_SHOWN]:
+        which = f"{each['algorithm']} in {each['game']}, {each['ball']} {each['radii']}, seed {each['seed']}"
+        lines += paragraph(f"{which}: {each['error']}", "Failed: ")
+    lines.append(f"Wrote runs.parquet and history.parquet to {out}. For figures: drmg report {out}")
+    summary = {"title": results.title, "runs": total, "ran": ran, "kept": kept, "failures": failures}
+    show(summary | {"skipped": results.skipped, "out": out}, lines, as_json)
+    if failures:
+        raise typer.Exit(1)

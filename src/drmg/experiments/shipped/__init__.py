@@ -1,0 +1,1 @@
+"""The experiments behind `drmg reproduce`, and their study files."""

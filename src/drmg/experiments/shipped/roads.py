@@ -1,0 +1,85 @@
+"""The paper's two experiments, on stand-in games: robust value against samples, and against the radius."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import drmg
+from drmg.experiments.reproducing import Reproduction, Workshop
+from drmg.plots.studies import plot_curves, plot_radius
+from drmg.plots.style import GREY, new_figure, tidy
+
+_BASELINE = "Multi-Nash-VI"
+# A difference in mean value below this is not called a lead.
+_LEAD = 0.002
+
+
+def two_roads(workshop: Workshop) -> Reproduction:
+    results, game = workshop.sweep(), drmg.load_game(workshop.name)
+    figure, panels = new_figure(4, 2)
+    findings = []
+    numbers: dict[str, dict[str, Any]] = {}
+    for ball, (learning, against_radius) in (("TV", panels[:2]), ("KL", panels[2:])):
+        runs = results.runs[(results.runs["ball"] == ball) & (results.runs["game"] == workshop.name)]
+        radii, kind = np.unique(runs["radius"]), getattr(drmg, ball)
+        shown = runs[runs["radius"] == radii[-2]]
+        exact = shown["equilibrium_value"].iloc[0]
+        learning.axhline(exact, color="#BBBBBB", linewidth=6, label="exact equilibrium", zorder=1)
+        plot_curves(results.history[results.history["run"].isin(shown["run"])], learning)
+        tidy(learning, "samples", learning.get_ylabel(), f"{ball} radius {radii[-2]:g}: value while learning")
+
+        safe = drmg.solve(game, kind(radii[-1])).policy
+        worth = [drmg.evaluate(game, safe, kind(radius)).values.mean() for radius in radii]
+        against_radius.plot(radii, worth, ":", color=GREY, label="always the safe road", zorder=5)
+        turn = crossover(game, kind, radii[-1])
+        against_radius.axvline(turn, color=GREY, linewidth=0.8)
+        plot_radius(runs, against_radius)
+        tidy(against_radius, "radius", against_radius.get_ylabel(), f"{ball}: final value; crossover at {turn:.5g}")
+        numbers[ball] = {"crossover": turn, **_comparison(runs)}
+        findings += _sentences(ball, numbers[ball])
+    for algorithm, runs in results.runs[results.runs["game"] == "chicken"].groupby("algorithm", sort=False):
+        ends = numbers.setdefault("chicken", {})[str(algorithm)] = (
+            runs[["value", "equilibrium_value", "gap"]].mean().to_dict()
+        )
+        findings.append(
+            f"With Chicken in the high state, {algorithm} ends at the value {ends['value']:.3f} with a gap of "
+            f"{ends['gap']:.3f}; the best equilibrium is worth {ends['equilibrium_value']:.3f}."
+        )
+    columns = ["game", "algorithm", "ball", "radius", "seed", "samples", "value", "equilibrium_value", "gap"]
+    return Reproduction(figure, results.runs[columns], findings, numbers)
+
+
+def crossover(game: Any, kind: Any, largest: float) -> float:
+    """The radius at which the exact equilibrium leaves the risky road."""
+    low, high = 0.0, largest
+    while high - low > 1e-9:
+        middle = (low + high) / 2
+        risky = drmg.solve(game, kind(middle)).policy.distribution(0, "start").get(("risky", "risky"), 0.0) > 0.5
+        low, high = (middle, high) if risky else (low, middle)
+    return high
+
+
+def _comparison(runs: pd.DataFrame) -> dict[str, Any]:
+    means = runs.pivot_table("value", "radius", "algorithm", sort=False)
+    exact = runs.groupby("radius")["equilibrium_value"].mean()
+    (baseline,) = [name for name in means if str(name).startswith(_BASELINE)]
+    leads = means.drop(columns=baseline).sub(means[baseline], axis=0)
+    return {
+        "largest_error": means.sub(exact, axis=0).abs().max().to_dict(),
+        "robust_ahead": leads.index[leads.min(axis=1) > _LEAD].tolist(),
+        "baseline_ahead": leads.index[leads.min(axis=1) < -_LEAD].tolist(),
+    }
+
+
+def _sentences(ball: str, numbers: dict[str, Any]) -> list[str]:
+    def listed(radii: list[float]) -> str:
+        return f"at radius {', '.join(f'{radius:g}' for radius in radii)}" if radii else "at no radius tried"
+
+    errors = ", ".join(f"{error:.4f} for {name}" for name, error in numbers["largest_error"].items())
+    return [
+        f"{ball}: over all radii, the mean final value is off the exact robust value by at most {errors}.",
+        f"{ball}: the safe road overtakes the risky one at radius {numbers['crossover']:.5g}. Both robust learners "
+        f"are ahead of {_BASELINE} {listed(numbers['robust_ahead'])}. It is ahead of one of them "
+        f"{listed(numbers['baseline_ahead'])}.",
+    ]
