@@ -209,6 +209,21 @@ def test_a_policy_table_holds_counts(tmp_path):
         drmg.Policy.from_table(table, drmg.load_game("channel", agents=8))
 
 
+def test_games_policies_and_runs_survive_saving(tmp_path):
+    game, ball = random_case(1, [(3, 2), (1, 3)]).game, drmg.TV(0.1)
+    run = drmg.learn(game, ball, episodes=200)
+    for name, thing in (("game", game), ("policy", run.policy), ("run", run)):
+        drmg.save(thing, tmp_path / name)
+    loaded = drmg.load(tmp_path / "game")
+    assert loaded.population == {"t0": 3, "t1": 1}
+    for policy in (drmg.load(tmp_path / "policy"), drmg.load(tmp_path / "run").policy):
+        assert (
+            drmg.evaluate(loaded, policy, ball).gains.tolist() == drmg.evaluate(game, run.policy, ball).gains.tolist()
+        )
+    resumed = drmg.learn(loaded, ball, episodes=400, resume=tmp_path / "run")
+    assert resumed.certificate.gap == drmg.learn(game, ball, episodes=400).certificate.gap
+
+
 @pytest.mark.parametrize("name", ["congestion", "channel"])
 def test_built_in_games_are_far_from_solved_by_uniform_play(name):
     game, ball = drmg.load_game(name, agents=50), drmg.TV(0.1)

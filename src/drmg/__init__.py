@@ -23,6 +23,8 @@ _HOMES = {
     "Run": "learners.run",
     "load": "io.saving",
     "save": "io.saving",
+    "LinearGame": "model.linear_game",
+    "LinearPolicy": "planning.linear_policy",
     "load_game": "io.loading",
     "load_policy": "io.loading",
     "learn": "learners.learning",
@@ -52,6 +54,8 @@ __all__ = [
     "DrmgError",
     "FictitiousTV",
     "Learner",
+    "LinearGame",
+    "LinearPolicy",
     "MarkovGame",
     "MixturePolicy",
     "Policy",
@@ -96,12 +100,14 @@ if TYPE_CHECKING:
     from drmg.model.count_game import CountGame
     from drmg.model.errors import DrmgError
     from drmg.model.game import MarkovGame
+    from drmg.model.linear_game import LinearGame
     from drmg.model.mixture import MixturePolicy
     from drmg.model.policy import Policy
     from drmg.model.replay import ReplayPolicy
     from drmg.model.simulator import Simulator
     from drmg.planning.certificate import Certificate
     from drmg.planning.evaluation import evaluate
+    from drmg.planning.linear_policy import LinearPolicy
     from drmg.planning.solution import solve
     from drmg.uncertainty.ball import Ball
     from drmg.uncertainty.chi_square import ChiSquare

@@ -29,7 +29,7 @@ def learn(
     horizon: options.Horizon = None,
     initial: options.Initial = None,
     discount: options.Discount = None,
-    algorithm: Annotated[str, flag("The algorithm (default certified).", "NAME")] = "certified",
+    algorithm: Annotated[str | None, flag("The algorithm (default certified).", "NAME")] = None,
     episodes: Annotated[int | None, flag("The most episodes to play.", "K")] = None,
     target_gap: Annotated[float | None, flag("Stop once the gap is shown to be this small.", "G")] = None,
     seed: Annotated[int | None, flag("The random seed (default 0).", "N")] = None,

@@ -42,6 +42,8 @@ GAMES = {
     "general-sum": BuiltIn("general_sum:general_sum", "The same roads, each ending in a 2×2 game"),
     "support-shift": BuiltIn("support_shift:support_shift", "A bad state that only the worst case can reach"),
     "joint-actions": BuiltIn("joint_actions:joint_actions", "One secret joint action wins a little more often"),
+    "gamble": BuiltIn("linear:gamble", "A linear game with a gamble that robust play declines"),
+    "random-linear": BuiltIn("linear:random_linear", "A seeded random linear game, with any number of states"),
 }
 
 

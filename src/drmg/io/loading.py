@@ -8,6 +8,7 @@ from typing import Any
 from drmg.games.catalogue import GAMES, build_game, parse_game
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
+from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Policy
 
 
@@ -36,6 +37,8 @@ def load_game(
         game = build_game(name, **parameters)
         if initial is not None:
             game = game.starting_from(initial)
+        if discount is not None and isinstance(game, LinearGame):
+            return game.discounted(discount)
         return game if discount is None else replace(game, discount=real_number("discount", discount, 0.0, 1.0))
     if not os.path.exists(source):
         raise DrmgError(f"there is no file or built-in game {os.fspath(source)!r}; the games are {', '.join(GAMES)}")

@@ -6,11 +6,15 @@ import numpy as np
 
 from drmg.io.archive import array_in, require
 from drmg.kernels.arrays import starts_of
+from drmg.model.count_game import MOST_INDIVIDUALS, CountGame
+from drmg.model.count_layout import CountLayout
 from drmg.model.errors import DrmgError
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
 from drmg.model.layout import Layout, check_size
+from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Policy
 from drmg.model.support import Support
+from drmg.planning.linear_policy import LinearPolicy
 
 Record = dict[str, Any]
 
@@ -35,7 +39,14 @@ def layout_from(record: Record) -> Layout:
     ends = np.repeat(np.tile(most - 1, len(options)), options.ravel())
     legal = array_in(record, "legal", np.int32, ends.shape, 0, ends)
     require(_rise_within(legal, options), "legal actions are out of order")
-    return Layout(horizon, layers, states, agents, actions, terminal, options, legal)
+    if "population" not in record:
+        return Layout(horizon, layers, states, agents, actions, terminal, options, legal)
+    population = record["population"]
+    require(isinstance(population, tuple) and len(population) == len(agents), "the population does not fit the types")
+    require(all(type(size) is int and size > 0 for size in population), "a type has no agents")
+    require(max(population) > 1 and sum(population) <= MOST_INDIVIDUALS, "there are too few or too many agents")
+    require((options[~np.repeat(terminal, layers)] == most).all(), "a game over counts lacks an action")
+    return CountLayout(horizon, layers, states, agents, actions, terminal, options, legal, population)
 
 
 def game_record(game: MarkovGame) -> Record:
@@ -45,7 +56,7 @@ def game_record(game: MarkovGame) -> Record:
 def game_from(record: Record) -> MarkovGame:
     layout = layout_from(record["layout"])
     require(isinstance(record["name"], str) and isinstance(record["inferred_terminal"], tuple), "its name is lost")
-    return MarkovGame.from_rows(
+    return (CountGame if isinstance(layout, CountLayout) else MarkovGame).from_rows(
         layout,
         array_in(record, "outcome_start", np.int64, (-1,)),
         array_in(record, "next_state", np.int32, (-1,)),
@@ -57,6 +68,13 @@ def game_from(record: Record) -> MarkovGame:
 
 
 def policy_record(policy: object) -> Record:
+    if isinstance(policy, LinearGame) or (isinstance(policy, LinearPolicy) and policy.rules.states is None):
+        raise DrmgError(
+            "a linear game's features are code, which is never saved. Keep policy.weights, an array, and make the "
+            "policy again with drmg.LinearPolicy.for_game(game, weights)"
+        )
+    if isinstance(policy, LinearPolicy):
+        policy = policy.on(policy.rules.layout)
     if not isinstance(policy, Policy):
         raise DrmgError(f"save takes a game, a policy or a run, not a {type(policy).__name__}")
     entries = policy.entries()

@@ -34,6 +34,7 @@ ALGORITHMS = (
     Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL")),
     Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
     Algorithm("v-learning", "online", "v_learning:v_learning", ("KL",)),
+    Algorithm("dr-cce-lsi", "online", "dr_cce_lsi:DrCceLsi", ("TV",)),
     Algorithm("certified", "generative", "certified_generative:certified_generative"),
     Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
     Algorithm("q-ftrl", "generative", "q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),

@@ -5,6 +5,7 @@ from typing import Any
 from drmg.learners.arenas import LiveArena, SimulatedArena
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.checkpoints import run_course
+from drmg.learners.linear_learning import learn_linear
 from drmg.learners.logged import Table
 from drmg.learners.mornavi import Mornavi
 from drmg.learners.online import OnlineLearner, problem_of
@@ -14,6 +15,7 @@ from drmg.learners.training import Progress, Training
 from drmg.model.environment import Environment
 from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.model.game import MarkovGame
+from drmg.model.linear_game import LinearGame, is_linear
 from drmg.model.simulator import Simulator
 from drmg.uncertainty.ball import Ball, checked_ball
 
@@ -23,13 +25,13 @@ _SUPPLIED = ("episodes", "equilibrium", "seed", "actions", "horizon", "reward_ra
 
 
 def learn(
-    game: MarkovGame | Environment | Simulator,
+    game: MarkovGame | LinearGame | Environment | Simulator,
     ball: Ball,
     *,
     episodes: int | None = None,
     target_gap: float | None = None,
     equilibrium: str = "cce",
-    algorithm: str = "certified",
+    algorithm: str | None = None,
     seed: int = 0,
     log: Table | None = None,
     judge: bool = True,
@@ -45,6 +47,7 @@ def learn(
     about the values, are within 1% of the largest value.
 
     log: past play in the same game to start from, as a DataFrame or a path. `episodes` counts only new ones.
+    algorithm: "certified" by default, or "dr-cce-lsi" for a linear game or an environment with features.
     judge: where the true game is at hand, add its exact gap, values and regret to the history.
     progress: called now and then with the episodes played, the budget and the history's latest line.
     checkpoint: a path where the run is saved every `checkpoint_seconds`, and when it ends for any reason.
@@ -59,12 +62,19 @@ def learn(
         bonus_scale (1), constants, confidence, stationary (False), noisy_rewards.
     Settings of "v-learning", which takes a MarkovGame or a Simulator:
         constants ("practical" or "theory"), oracle_samples, noisy_rewards.
+    Settings of "dr-cce-lsi": bonus ("practical" or "theory"), bonus_scale (1), confidence, stationary (True).
     """
+    if algorithm is None:
+        algorithm = "dr-cce-lsi" if is_linear(game) else "certified"
     chosen = find_algorithm(algorithm, "online", checked_ball(ball))
     chosen.check_options(settings, _SUPPLIED)
+    if chosen.name in ("v-learning", "dr-cce-lsi") and (checkpoint is not None or resume is not None):
+        raise DrmgError(f"{chosen.name} cannot checkpoint or resume; save its finished run with drmg.save")
+    if chosen.name == "dr-cce-lsi":
+        return learn_linear(game, ball, episodes, target_gap, equilibrium, seed, judge, progress, settings)
+    if isinstance(game, LinearGame):
+        raise DrmgError(f"{chosen.name} cannot learn a linear game; use 'dr-cce-lsi', or write it out with tabular()")
     if chosen.name == "v-learning":
-        if checkpoint is not None or resume is not None:
-            raise DrmgError(f"{chosen.name} cannot checkpoint or resume; save its finished run with drmg.save")
         if log is not None:
             raise DrmgError("v-learning cannot start from a log; 'certified' can")
         most = SLOW_BUDGET if episodes is None else episodes

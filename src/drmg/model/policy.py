@@ -161,10 +161,9 @@ class Policy:
 
     def act_as(self, agent: int | str, step: int, state: Label, *, seed: int, episode: int) -> Label:
         """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated."""
-        key = [whole_number(*pair) for pair in (("seed", seed), ("episode", episode), ("step", step))]
         layout = self.layout
         find = layout.individual_position if isinstance(layout, CountLayout) else layout.agent_position
-        return self.act(step, state, np.random.default_rng(key))[find(agent)]
+        return self.act(step, state, shared_draws(seed, episode, step))[find(agent)]
 
     def by_joint_action(self) -> Policy:
         """A policy over counts as one for `game.by_joint_action()`: a count's joint actions share it evenly."""
@@ -229,6 +228,12 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"<Policy for {', '.join(self.agents)}: {len(self.layout.states):,} states, horizon {self.horizon}>"
+
+
+def shared_draws(seed: int, episode: int, step: int) -> np.random.Generator:
+    """The same generator for every agent that asks about the same step."""
+    key = [whole_number(*pair) for pair in (("seed", seed), ("episode", episode), ("step", step))]
+    return np.random.default_rng(key)
 
 
 def _joint_shape(layout: Layout) -> tuple[int, ...]:

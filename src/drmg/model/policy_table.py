@@ -10,6 +10,7 @@ from drmg.model.count_table import count_policy_from_table, holds_counts
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.game_table import action_columns, steps_and_horizon
+from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Entries, Policy
 from drmg.model.rounding import table_probabilities
 
@@ -31,7 +32,7 @@ def policy_to_table(policy: Policy) -> pd.DataFrame:
 
 
 def policy_from_table(frame: pd.DataFrame, game: MarkovGame | None, horizon: int | None) -> Policy:
-    if game is not None and not isinstance(game, MarkovGame):
+    if game is not None and not isinstance(game, MarkovGame | LinearGame):
         raise DrmgError(f"game must be a MarkovGame, not {type(game).__name__}")
     with naming_source(frame):
         columns = Columns(frame, "policy table")

@@ -1,6 +1,7 @@
 """Exact robust values, gains and gap of a policy in a known game."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,13 @@ from drmg.kernels.arrays import Floats, runs
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, Layout
+from drmg.model.linear_game import LinearGame
 from drmg.model.mixture import MixturePolicy
 from drmg.model.policy import Policy
 from drmg.model.replay import ReplayPolicy
 from drmg.planning.backward import DEVIATE, FOLLOW, Plan
+from drmg.planning.linear import linear_values
+from drmg.planning.linear_policy import LinearPolicy
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
 from drmg.planning.replayed import replayed_values
 from drmg.planning.responses import best_response
@@ -25,7 +29,7 @@ from drmg.uncertainty.fictitious_tv import FictitiousTV
 
 # The tracks of an evaluation.
 RULES = (FOLLOW, DEVIATE)
-AnyPolicy = Policy | MixturePolicy | ReplayPolicy
+AnyPolicy = Policy | LinearPolicy | MixturePolicy | ReplayPolicy
 _NOT_MARKOV = "V-learning's policy is not Markov, so it can only be played, and evaluated from the start"
 
 
@@ -62,21 +66,23 @@ class Evaluation:
 
     def best_response(self, agent: int | str) -> Policy:
         """The joint policy once `agent` takes its best deviation. It is worth `values + gains` to that agent."""
-        layout = self.game.layout
+        layout = known_game(self.game).layout
         valuation = new_valuation(layout, self.game.rows, self.ball, self.game.discount, sources=[1])
         notion = notion_of(self.equilibrium, layout)
         return best_response(self.policy, valuation, self._plan, notion, layout.agent_position(agent))
 
     def worst_model(self, agent: int | str) -> MarkovGame:
         """The dynamics within the ball that hurt `agent` most: playing the policy there earns it `values[agent]`."""
-        return worst_model(self.game, self.ball, self._plan, self.game.layout.agent_position(agent))
+        return worst_model(known_game(self.game), self.ball, self._plan, self.game.layout.agent_position(agent))
 
     def __repr__(self) -> str:
         values = np.round(self.values, 6).tolist()
         return f"<Evaluation: {self.equilibrium.upper()} gap {self.gap:.6g} under {self.ball!r}, values {values}>"
 
 
-def evaluate(game: MarkovGame, policy: AnyPolicy | ArrayLike, ball: Ball, equilibrium: str = "cce") -> Evaluation:
+def evaluate(
+    game: MarkovGame | LinearGame, policy: AnyPolicy | ArrayLike, ball: Ball, equilibrium: str = "cce"
+) -> Evaluation:
     """Judge a policy, or an (H, S, A1..Am) array of joint probabilities, exactly.
 
     Under "nash" and "cce" an agent deviates without seeing what it was told to play, and under "ce" after seeing
@@ -84,6 +90,8 @@ def evaluate(game: MarkovGame, policy: AnyPolicy | ArrayLike, ball: Ball, equili
 
     V-learning's policy is judged in the game whose state also holds that policy's index.
     """
+    if isinstance(game, LinearGame):
+        return _evaluate_linear(game, policy, ball, equilibrium)
     layout = known_game(game).layout
     notion = notion_of(equilibrium, layout)
     if isinstance(policy, ReplayPolicy):
@@ -105,11 +113,18 @@ def evaluate(game: MarkovGame, policy: AnyPolicy | ArrayLike, ball: Ball, equili
     return Evaluation(values, deviations - values, game, ball, equilibrium.lower(), (played, plan))
 
 
+def _evaluate_linear(game: LinearGame, policy: AnyPolicy | ArrayLike, ball: Ball, equilibrium: str) -> Evaluation:
+    played = policy_for(game.layout, policy, notion_of(equilibrium, game.layout))
+    plan = Plan(linear_values(game, played, ball, equilibrium), np.zeros(0), played.support, np.zeros(0, np.int64))
+    values, deviations = (game.initial @ plan.values[0]).reshape(2, -1)
+    return Evaluation(values, deviations - values, cast(MarkovGame, game), ball, equilibrium.lower(), (played, plan))
+
+
 def policy_for(layout: Layout, policy: AnyPolicy | ArrayLike, notion: int) -> Policy:
     """A user's policy or joint array, in the layout's numbering and fit for the notion."""
     if isinstance(policy, ReplayPolicy):
         raise DrmgError(_NOT_MARKOV)
-    played = policy.on(layout) if isinstance(policy, Policy | MixturePolicy) else Policy.from_joint(layout, policy)
+    played = policy.on(layout) if isinstance(policy, AnyPolicy) else Policy.from_joint(layout, policy)
     if notion == NASH:
         _refuse_correlation(played)
     return played

@@ -8,8 +8,10 @@ from drmg.kernels.arrays import Floats
 from drmg.model.errors import DrmgError, UnknownStateError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, Layout
+from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Policy
 from drmg.planning.backward import FOLLOW
+from drmg.planning.linear import solve_linear
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
 from drmg.uncertainty.ball import Ball
 
@@ -31,12 +33,15 @@ class Solution:
         return f"<Solution: {self.equilibrium.upper()} under {self.ball!r}, values {np.round(self.values, 6).tolist()}>"
 
 
-def solve(game: MarkovGame, ball: Ball, equilibrium: str = "cce") -> Solution:
+def solve(game: MarkovGame | LinearGame, ball: Ball, equilibrium: str = "cce") -> Solution:
     """Find a robust equilibrium by backward induction.
 
     At each step and state it plays the "cce" or "ce" of highest total payoff, or a "nash" equilibrium (the best
     pure one if there is one), of the payoffs Qᵢ(s, a) = σᵢ(P(s, a), rᵢ + γ Vᵢ).
     """
+    if isinstance(game, LinearGame):
+        policy, values = solve_linear(game, ball, equilibrium)
+        return Solution(policy, game.initial @ values[0], values, ball, equilibrium.lower())
     layout = known_game(game).layout
     decision = new_decision(notion_of(equilibrium, layout), [FOLLOW], solved_track=0)
     plan = full_pass(layout, new_valuation(layout, game.rows, ball, game.discount), decision)
@@ -44,6 +49,8 @@ def solve(game: MarkovGame, ball: Ball, equilibrium: str = "cce") -> Solution:
 
 
 def known_game(game: object) -> MarkovGame:
+    if isinstance(game, LinearGame):
+        raise DrmgError("this needs a ball around each row, and a linear game's surround its factors; see tabular()")
     if not isinstance(game, MarkovGame):
         hint = "load it with drmg.load_game" if isinstance(game, str) else "use drmg.learn on a live environment"
         raise DrmgError(f"this needs a MarkovGame, whose dynamics are known, not a {type(game).__name__}; {hint}")
