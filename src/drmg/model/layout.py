@@ -204,7 +204,7 @@ class Layout:
     def state_position(self, state: Label) -> int:
         """A state's position. Command lines and tables turn labels into text, so "3" and 3 find each other."""
         text = str(state)
-        for label in (state, int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text, text):
+        for label in (state, int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text, text.strip()):
             with suppress(KeyError, TypeError, ValueError):
                 if isinstance(self.states, range):
                     return self.states.index(operator.index(label))  # type: ignore[arg-type]

@@ -254,7 +254,7 @@ def _label_positions(labels: Sequence[Label], among: Sequence[Label] | Mapping[L
 
 
 def _as_text(label: Label) -> str:
-    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
+    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label).strip()
 
 
 def _legal_choices(layout: Layout, step: Ints, state: Ints, positions: Ints) -> Ints:
