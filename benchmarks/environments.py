@@ -1,6 +1,7 @@
 """The adapters' targets: speed on OpenSpiel's soccer, live learning on lbforaging, and live certificates.
 
 Run `python benchmarks/environments.py [soccer] [foraging] [certificates]`. It prints a Markdown table.
+It needs the `test-all` and `peers` extras.
 """
 
 import contextlib

@@ -159,7 +159,7 @@ def test_masks_limit_the_actions():
     env = gymnasium.make("Taxi-v4")
     log = drmg.learn(from_gymnasium(env, horizon=10, reward_range=(-10, 20), live=True), drmg.TV(0), episodes=30).log
     assert len(log) > 250
-    assert all(env.unwrapped.action_mask(s)[a] for s, a in zip(log["state"], log["action"], strict=True))
+    assert all(env.unwrapped.action_mask(state)[action] for state, action in log.filter(regex="^state|^action").values)
 
 
 @pytest.mark.parametrize("make", [lambda: gymnasium.make("FrozenLake-v1"), foraging])

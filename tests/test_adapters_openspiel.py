@@ -149,6 +149,7 @@ def test_a_policy_keyed_by_boards_survives_a_csv_file(tmp_path):
     loaded = drmg.load_policy(tmp_path / "policy.csv")
     for board in game.states[:-1]:
         assert loaded.distribution(0, board) == pytest.approx(policy.distribution(0, board))
+    np.testing.assert_allclose(loaded.on(game.layout).joint, policy.joint)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from drmg.adapters import from_pettingzoo, to_pettingzoo
 
 def game(): return drmg.load_game("intersection")
 def parallel(): return to_pettingzoo(game())
-def live(): return from_pettingzoo(parallel(), horizon=5, reward_range=(-9, 9))
+def live(): return from_pettingzoo(parallel(), horizon=5, reward_range=(-200, 200))
 def lake(): return __import__("gymnasium").make("FrozenLake-v1")
 def dilemma(): return __import__("pyspiel").load_game("matrix_pd")
 def nothing(): return 3
@@ -61,10 +61,10 @@ def test_exact_games_take_the_horizon_and_discount(text, package, states):
 )
 def test_live_environments_can_be_learned(text, package):
     pytest.importorskip(package)
-    live = open_source(text, horizon=5, reward_range=(-9, 9))
+    live = open_source(text, horizon=5, reward_range=(-200, 200))
     assert len(drmg.learn(live, drmg.TV(0.1), episodes=3).log) >= 3
     with pytest.raises(drmg.DrmgError, match="own start"):
-        open_source(text, horizon=5, reward_range=(-9, 9), initial=0)
+        open_source(text, horizon=5, reward_range=(-200, 200), initial=0)
 
 
 @pytest.mark.parametrize(

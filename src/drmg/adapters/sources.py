@@ -82,7 +82,8 @@ def _gymnasium_env(name: str) -> Any:
     if ":" in name:
         _search_current_folder()
     try:
-        return gymnasium.make(name)
+        # Its checker takes one reward an agent for a mistake.
+        return gymnasium.make(name, disable_env_checker=True)
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
         raise DrmgError(f"Gymnasium cannot make {name!r}: {error}") from error
 
