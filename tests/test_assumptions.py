@@ -106,9 +106,26 @@ def test_the_predictor_is_a_probability_over_all_sequences():
     # Outcomes are named in order of appearance, as the bet names them. Contexts depend on the past.
     def total(outcomes, contexts):
         if len(outcomes) == 6:
-            kinds = max(outcomes) + 1
-            pairs = assumptions._tally(np.array(outcomes), np.array(contexts))
-            return np.exp(assumptions._predicted(pairs, np.zeros(kinds, int), np.array([kinds], float))[0])
+            pairs = assumptions._tally(np.array(outcomes, np.int32), np.array(contexts), 2)
+            return np.exp(assumptions._predicted(pairs, np.arange(2), np.array([max(outcomes) + 1]))[0])
         return sum(total([*outcomes, new], [*contexts, sum(outcomes) % 2]) for new in range(max(outcomes) + 2))
 
     assert 0.1 < total([0], [1]) <= 1
+
+
+@pytest.mark.parametrize(("kinds", "width"), [(3, 2), (40, 500)])
+def test_the_predictor_matches_betting_one_step_at_a_time(kinds, width):
+    rng = np.random.default_rng(0)
+    outcomes, contexts = rng.integers(kinds, size=3000, dtype=np.int32), rng.integers(width, size=3000)
+    chances = np.zeros(2)
+    for k, prior in enumerate((0.5, 0.5 / kinds)):
+        weights, named = np.full((width, kinds), prior), set()
+        for outcome, group in zip(outcomes, contexts // 2, strict=True):
+            unnamed = 1 if outcome in named else kinds - len(named)
+            chances[k] += np.log(unnamed * weights[group, outcome] / weights[group].sum())
+            weights[group, outcome] += 1
+            named.add(outcome)
+    found = assumptions._predicted(
+        assumptions._tally(outcomes, contexts, width), np.arange(width) // 2, np.array([kinds])
+    )
+    assert found[0] == pytest.approx(np.logaddexp(*chances) - np.log(2 * kinds * (kinds + 1)), abs=1e-6)

@@ -14,7 +14,7 @@ from scipy.special import gammaln, xlogy
 
 from drmg.estimation.counts import Counts
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, ints, starts_of
-from drmg.kernels.compiling import kernel
+from drmg.kernels.compiling import inline, kernel
 from drmg.model import limits
 from drmg.model.coded import distinct
 from drmg.model.environment import Briefing
@@ -29,6 +29,8 @@ FAIR_LOG = "Whoever chose the logged actions knew nothing beyond the log, and no
 _SHARES = 0.5 * 0.1 ** np.arange(7)
 # Steps are also split into early and late, at up to this many places.
 _SPLITS = 5
+# Up to this count, multiplying is quicker than log Γ.
+_MULTIPLIED = 24
 _BY_STEP = (
     "the step, though steps share counts. Pass stationary=False, or add what is missing to the state "
     "(and set terminated only where the state ends the episode, not where time runs out)"
@@ -39,9 +41,9 @@ _BY_PAST = "{}, so the state does not hold all that matters: add what is missing
 class Pairs(NamedTuple):
     """How often each outcome came in each context, in order of outcome."""
 
-    outcome: Ints
+    start: Ints  # (outcomes + 1,): each outcome's first pair
     context: Ints
-    times: Floats
+    times: Ints
 
 
 def check_assumptions(
@@ -54,39 +56,44 @@ def check_assumptions(
     layout = briefing.layout
     if layout.horizon == 1:
         return
-    outcome, outcome_row = _outcomes(briefing, counts, row, next_state, rewards)
+    outcome, outcome_row, times = _outcomes(briefing, counts, row, next_state, rewards)
     visited, owner = distinct(outcome_row, layout.row_count)
-    kinds, repeats = floats(np.bincount(owner)), np.bincount(outcome) - 1.0
+    kinds, repeats = np.bincount(owner), times - 1.0
     if kinds.max() == 1:
         return
     # The first sighting of each outcome is left out, since nobody could have bet on it by name.
     likeliest = np.bincount(owner, xlogy(repeats, repeats)) - xlogy(*[np.bincount(owner, repeats)] * 2)
 
     findings = []
-    for cause, pairs in _contexts(layout, ints(outcome), row, step, follows):
-        winnings = _predicted(pairs, ints(owner), kinds) - likeliest
+    for cause, pairs, group in _contexts(layout, outcome, row, step, follows):
+        winnings = _predicted(pairs, group, kinds) - likeliest
         findings.append((_pooled(winnings), cause, visited[winnings.argmax()]))
     evidence, cause, culprit = max(findings)
     if evidence > math.log(len(findings) / FALSE_ALARM):
         raise ContradictionError(f"what follows {layout.describe_row(culprit)} depends on {cause}")
 
 
-def _outcomes(briefing: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats) -> tuple[Indices, Ints]:
-    """A number for each step's outcome, and each outcome's row. A noisy reward counts by its half of the range."""
+def _outcomes(
+    briefing: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats
+) -> tuple[Indices, Ints, Floats]:
+    """A number for each step's outcome, then each outcome's row and count."""
     count, noisy = briefing.layout.row_count, len(counts.tally.squares) > 0
-    rows, keys = counts.rows(count), np.empty(len(row), np.int64)
-    first = starts_of(rows.stop - rows.start)
-    _find_outcomes(rows, first, ints(row), indices(next_state), floats(rewards), noisy, keys)
-    halves = min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
+    rows, outcome = counts.rows(count), np.empty(len(row), np.int32)
+    first, (owner, position) = starts_of(rows.stop - rows.start), counts.outcomes(count)
+    _find_outcomes(rows, first, ints(row), indices(next_state), floats(rewards), noisy, outcome)
+    if counts.samples == len(row) and not noisy:
+        return outcome, owner, rows.weight[position]
+    # A noisy reward counts by its half of the range.
+    keys, halves = ints(outcome), min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
     for paid, middle in zip(rewards.T[:halves], briefing.reward_range.mean(axis=0), strict=False):
         keys = 2 * keys + (paid > middle)
-    seen, outcome = distinct(keys, int(first[-1]) << halves)
-    return outcome, np.searchsorted(first, seen >> halves, side="right") - 1
+    seen, outcome = distinct(keys, len(owner) << halves)
+    return outcome, owner[seen >> halves], floats(np.bincount(outcome))
 
 
 @kernel
 def _find_outcomes(
-    rows: Rows, first: Ints, row: Ints, next_state: Indices, rewards: Floats, noisy: bool, outcome: Ints
+    rows: Rows, first: Ints, row: Ints, next_state: Indices, rewards: Floats, noisy: bool, outcome: Indices
 ) -> None:
     """Number each step's outcome, with those of row r counted from `first[r]`."""
     for entry in range(len(row)):
@@ -99,62 +106,93 @@ def _find_outcomes(
                 break
 
 
-def _contexts(layout: Layout, outcome: Ints, row: Ints, step: Ints, follows: Flags) -> Iterator[tuple[str, Pairs]]:
-    """The tests to run. Their number must not depend on the data."""
+def _contexts(
+    layout: Layout, outcome: Indices, row: Ints, step: Ints, follows: Flags
+) -> Iterator[tuple[str, Pairs, Ints]]:
+    """The tests to run, each with the group that it puts each context in. Their number must not depend on the data."""
     if layout.layers == 1:
-        pairs = _tally(outcome, step)
-        yield _BY_STEP, pairs
+        pairs, steps = _tally(outcome, step, layout.horizon), np.arange(layout.horizon)
+        yield _BY_STEP, pairs, steps
         for split in np.unique(np.linspace(1, layout.horizon - 1, _SPLITS).round()) if layout.horizon > 2 else ():
-            yield _BY_STEP, _tally(pairs.outcome, pairs.context >= split, pairs.times)
+            yield _BY_STEP, pairs, ints(steps >= split)
 
     # Context 0 is an episode's start, and context r + 1 says that row r came before.
-    before = np.roll(row, 1)
-    before += 1
+    before = np.zeros(len(row), np.int32)
+    np.add(row[:-1], 1, out=before[1:], casting="unsafe")
     before *= follows
-    pairs = _tally(outcome, before)
-    yield _BY_PAST.format("the previous state and actions"), pairs
+    pairs, rows = _tally(outcome, before, layout.row_count + 1), np.arange(layout.row_count)
     nodes = np.repeat(np.arange(len(layout.options)), np.diff(layout.row_start))
-    coarser = {"the previous state": nodes // layout.layers}
+    groups = {"the previous state and actions": rows, "the previous state": nodes // layout.layers}
     if layout.headcount.max() == 1:
-        taken = layout.action_positions(nodes, np.arange(layout.row_count) - layout.row_start[nodes])
-        coarser |= {f"{agent}'s previous action": own for agent, own in zip(layout.agents, taken.T, strict=True)}
-    for name, of_row in coarser.items():
-        yield _BY_PAST.format(name), _tally(pairs.outcome, np.append(0, of_row + 1)[pairs.context], pairs.times)
+        taken = layout.action_positions(nodes, rows - layout.row_start[nodes])
+        groups |= {f"{agent}'s previous action": own for agent, own in zip(layout.agents, taken.T, strict=True)}
+    for name, group in groups.items():
+        yield _BY_PAST.format(name), pairs, np.append(0, group + 1)
 
 
-def _tally(outcome: Ints, context: Any, count: Floats | None = None) -> Pairs:
-    width = int(context.max()) + 1
-    keys = outcome * width
-    keys += context
-    if keys.max() <= 2 * len(keys):
-        totals = np.bincount(keys, count)
-        keys = np.flatnonzero(totals)
-        totals = totals[keys]
-    elif count is None:
-        keys, totals = np.unique(keys, return_counts=True)
+def _tally(outcome: Indices, context: Any, width: int) -> Pairs:
+    span = (int(outcome.max()) + 1) * width
+    if span <= 4 * len(outcome):
+        times = np.zeros(span, np.int32)
+        _count_pairs(outcome, indices(context), width, times)
+        keys = np.flatnonzero(times)
+        times = times[keys]
     else:
-        order = np.argsort(keys, kind="stable")  # quick, as they are nearly in order
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        keys, totals = keys[order[starts]], np.add.reduceat(count[order], starts)
-    return Pairs(*np.divmod(keys, width), floats(totals))
+        keys, times = np.unique(np.multiply(outcome, width, dtype=np.int64) + context, return_counts=True)
+    start = np.searchsorted(keys, np.arange(0, span + 1, width))
+    return Pairs(start, keys % width, ints(times))
 
 
-def _predicted(pairs: Pairs, owner: Ints, kinds: Floats) -> Floats:
+@kernel
+def _count_pairs(outcome: Indices, context: Indices, width: int, times: Indices) -> None:
+    for entry in range(len(outcome)):
+        times[outcome[entry] * width + context[entry]] += 1
+
+
+def _predicted(pairs: Pairs, group: Ints, kinds: Ints) -> Floats:
     """(rows,): at most the log probability that a mixture of predictors gave to each row's outcomes.
 
-    Each has a Dirichlet prior on B outcomes in every context, and B has the weight 1 / (B (B + 1)). Outcomes are
+    Each has a Dirichlet prior on B outcomes in every group, and B has the weight 1 / (B (B + 1)). Outcomes are
     named as they first appear, so a new one has the chance of all those not yet named: hence the factor B!.
     """
-    row = owner[pairs.outcome]
-    cells, _, visits = _tally(row, pairs.context, pairs.times)
-    chances = []
-    for prior in (np.full(len(kinds), 0.5), 0.5 / kinds):  # for outcomes spread widely, and for few in each context
-        total = prior * kinds
-        chances.append(
-            np.bincount(row, gammaln(pairs.times + prior[row]) - gammaln(prior)[row])
-            - np.bincount(cells, gammaln(visits + total[cells]) - gammaln(total)[cells])
-        )
-    return floats(np.logaddexp(*chances) + gammaln(kinds + 1) - np.log(2 * kinds * (kinds + 1)))
+    # One prior suits outcomes that are spread widely, and the other suits a few in each group.
+    priors, chances = np.stack([np.full(len(kinds), 0.5), 0.5 / kinds], axis=1), np.zeros((len(kinds), 2))
+    _add_chances(pairs, group, starts_of(kinds), priors, np.zeros(group.max() + 1, np.int64), chances)
+    return floats(np.logaddexp(*chances.T) + gammaln(kinds + 1) - np.log(2 * kinds * (kinds + 1)))
+
+
+@kernel
+def _add_chances(pairs: Pairs, group: Ints, first: Ints, priors: Floats, totals: Ints, chances: Floats) -> None:
+    for row in range(len(priors)):
+        wide, narrow, kinds = priors[row, 0], priors[row, 1], first[row + 1] - first[row]
+        above = below = 0.0
+        for outcome in range(first[row], first[row + 1]):
+            one, other = _log_rising(pairs, outcome, outcome + 1, group, totals, wide, narrow)
+            above, below = above + one, below + other
+        one, other = _log_rising(pairs, first[row], first[row + 1], group, totals, wide * kinds, narrow * kinds)
+        chances[row, 0], chances[row, 1] = above - one, below - other
+
+
+@inline
+def _log_rising(
+    pairs: Pairs, first: int, stop: int, group: Ints, totals: Ints, one: float, other: float
+) -> tuple[float, float]:
+    """Σ log Γ(n + a) / Γ(a) over the groups, with n counting the outcomes `first : stop`, for two values of a."""
+    for pair in range(pairs.start[first], pairs.start[stop]):
+        totals[group[pairs.context[pair]]] += pairs.times[pair]
+    one_sum, other_sum, one_product, other_product = 0.0, 0.0, 1.0, 1.0
+    for pair in range(pairs.start[first], pairs.start[stop]):
+        count, totals[group[pairs.context[pair]]] = totals[group[pairs.context[pair]]], 0
+        if count > _MULTIPLIED:
+            one_sum += math.lgamma(count + one) - math.lgamma(one)
+            other_sum += math.lgamma(count + other) - math.lgamma(other)
+            continue
+        for earlier in range(count):
+            one_product, other_product = one_product * (earlier + one), other_product * (earlier + other)
+        if one_product > 1e50 or min(one_product, other_product) < 1e-50:
+            one_sum, other_sum = one_sum + math.log(one_product), other_sum + math.log(other_product)
+            one_product = other_product = 1.0
+    return one_sum + math.log(one_product), other_sum + math.log(other_product)
 
 
 def _pooled(winnings: Floats) -> float:

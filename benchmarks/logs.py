@@ -1,0 +1,70 @@
+"""Reading and certifying a CSV log, against pandas.read_csv alone. Give the numbers of steps to try, or none."""
+
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import pandas as pd
+from common import heading, line
+
+import drmg
+
+BALL, HORIZON, REPEATS = drmg.TV(0.1), 10, 2
+
+
+def game_of(states):
+    return drmg.load_game("random", states=states, horizon=HORIZON)
+
+
+def write(path, steps, states, shuffled):
+    log = drmg.play(game_of(states), episodes=steps // HORIZON)
+    # Short rewards, as people log them. Long ones would only slow pandas down.
+    log = log.round(2)
+    drmg.write_table(log.sample(frac=1, random_state=0) if shuffled else log, path)
+
+
+def measure(path, states, certifying):
+    """The least seconds, and the megabytes added to the process at its peak."""
+    game = game_of(states)
+    policy = drmg.solve(game, BALL).policy
+
+    def certify(log):
+        return drmg.certify(log, policy, BALL, horizon=HORIZON, reward_range=(0, 1))
+
+    certify(drmg.play(game, episodes=100))
+    before, seconds = peak_megabytes(), []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        (certify if certifying else pd.read_csv)(path)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), peak_megabytes() - before
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def apart(job, *arguments):
+    """Run a job in a fresh process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
+
+
+def main():
+    sizes = [int(float(size)) for size in sys.argv[1:]] or [1_000_000, 3_000_000, 10_000_000]
+    cases = [(size, 100, False) for size in sizes] + [(sizes[-1], 100, True), (sizes[-1], 10_000, False)]
+    heading("Steps", "States", "Rows", "pandas (s)", "certify (s)", "Ratio", "pandas (MB)", "certify (MB)")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "log.csv"
+        for steps, states, shuffled in cases:
+            apart(write, path, steps, states, shuffled)
+            (plain, plain_size), (ours, our_size) = (apart(measure, path, states, each) for each in (False, True))
+            line(steps, states, "shuffled" if shuffled else "in order", plain, ours, ours / plain, plain_size, our_size)
+
+
+if __name__ == "__main__":
+    main()
