@@ -12,6 +12,9 @@ from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, Layout, check_size
 
+# In a long column, this many entries often show every value already.
+_GLANCE = 100_000
+
 
 class Coded(NamedTuple):
     """A column of labels: entry k is `labels[codes[k]]`."""
@@ -91,6 +94,9 @@ def distinct(keys: NDArray[Any], span: int) -> tuple[Ints, Indices]:
         values, positions = np.unique(keys, return_inverse=True)
         return ints(values), indices(positions)
     seen = np.zeros(span, bool)
+    seen[keys[:_GLANCE]] = True
+    if seen.all():
+        return np.arange(span), keys.astype(np.int32)
     seen[keys] = True
     return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys]
 

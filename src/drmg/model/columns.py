@@ -205,10 +205,10 @@ class Columns:
             used, codes = distinct(column.cat.codes.to_numpy(), len(column.cat.categories))
             return column.cat.categories.to_numpy()[used], codes
         if column.dtype.kind == "i":
-            values = column.to_numpy(np.int64)
+            values = column.to_numpy(np.int32 if column.dtype == np.int32 else np.int64)
             low, high = int(values.min()), int(values.max())
             if high - low < 4 * len(values):
-                used, codes = distinct(values - low if low else values, high - low + 1)
+                used, codes = distinct(np.subtract(values, low, dtype=np.int64) if low else values, high - low + 1)
                 return used + low, codes
         try:
             positions, uniques = pd.factorize(column)
