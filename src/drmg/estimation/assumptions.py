@@ -47,7 +47,7 @@ class Pairs(NamedTuple):
 
 
 def check_assumptions(
-    briefing: Briefing, counts: Counts, row: Ints, step: Ints, next_state: Any, rewards: Floats, follows: Flags
+    briefing: Briefing, counts: Counts, row: Ints, step: Any, next_state: Any, rewards: Floats, follows: Flags
 ) -> None:
     """Raise ContradictionError if these steps, all of them among `counts`, show that a context matters.
 
@@ -107,7 +107,7 @@ def _find_outcomes(
 
 
 def _contexts(
-    layout: Layout, outcome: Indices, row: Ints, step: Ints, follows: Flags
+    layout: Layout, outcome: Indices, row: Ints, step: Any, follows: Flags
 ) -> Iterator[tuple[str, Pairs, Ints]]:
     """The tests to run, each with the group that it puts each context in. Their number must not depend on the data."""
     if layout.layers == 1:

@@ -15,7 +15,7 @@ import numpy as np
 
 from drmg.equilibria.stage import NASH
 from drmg.estimation.counts import Counts
-from drmg.kernels.arrays import Floats, Ints, floats, starts_of
+from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
 from drmg.learners.logged import Logged
 from drmg.learners.offline import favouring_visits
 from drmg.model.errors import DrmgError, one_of
@@ -72,7 +72,7 @@ def rtz_vi_lcb(logged: Logged, *, constants: str = "practical", zero_sum: bool =
 def thinned(logged: Logged) -> Counts:
     """Counts of the first half's steps, keeping as many at each step and state as the second half vouches for."""
     log, knowledge = logged.log, logged.knowledge
-    cell, cells = log.step * len(log.states) + log.state, log.horizon * len(log.states)
+    cell, cells = ints(log.step) * len(log.states) + log.state, log.horizon * len(log.states)
     half = int(np.searchsorted(np.cumsum(~log.follows), log.episodes // 2, side="right"))
     others = np.bincount(cell[half:], minlength=cells)
     quota = others - 10 * np.sqrt(others * math.log(cells / (1 - knowledge.facts.confidence)))

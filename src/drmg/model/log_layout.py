@@ -1,5 +1,6 @@
 """Fit a log, the actions that the user declares and a policy into one layout."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -110,8 +111,19 @@ def choices_in(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
 
 def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> Ints:
     """The row of each logged step, given its state's position in the layout and the actions in its agents' order."""
-    nodes = ints(state if layout.layers == 1 else layout.nodes(log.step, ints(state)))
-    row = choices_in(layout, nodes, actions)
+    nodes = state if layout.layers == 1 else layout.nodes(log.step, state)
+    shape = len(layout.options), *(len(own.labels) for own in actions)
+    if 4 * math.prod(shape) < len(nodes):
+        # A long log repeats few combinations, so each is looked up once.
+        each_node, *each_action = np.indices(shape).reshape(len(shape), -1)
+        keys = nodes.astype(np.int32)
+        for labels, codes in actions:
+            keys *= len(labels)
+            keys += codes
+        combinations = [Coded(own.labels, codes) for own, codes in zip(actions, each_action, strict=True)]
+        row = _rows(layout, each_node, combinations).take(keys)
+    else:
+        row = _rows(layout, ints(nodes), actions)
     if row.min() < 0:
         entry = row.argmin()
         log.refuse(
@@ -119,8 +131,12 @@ def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> I
             f"{tuple(labels[codes[entry]] for labels, codes in actions)} is not a legal joint action in "
             f"{layout.describe_node(nodes[entry])}, where the agents have {layout.legal_actions(nodes[entry])}",
         )
-    row += layout.row_start[nodes]
     return row
+
+
+def _rows(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
+    choice = choices_in(layout, nodes, actions)
+    return np.where(choice < 0, -1, layout.row_start[nodes] + choice)
 
 
 def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:

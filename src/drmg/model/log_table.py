@@ -22,14 +22,14 @@ class Log:
     agents: tuple[str, ...]
     states: tuple[Label, ...]
     terminal: Flags  # (states,)
-    step: Ints
+    step: Indices
     state: Indices
     actions: list[Coded]  # one an agent
     next_state: Indices
     rewards: Floats  # (steps, agents)
     follows: Flags  # (steps,): the entry before is the same episode's previous step
     columns: Columns
-    order: Ints | slice  # each step's position in the table
+    order: Ints | None  # each step's position in the table, unless that was in order
 
     @property
     def episodes(self) -> int:
@@ -41,12 +41,14 @@ class Log:
         return replace(self, agents=agents, actions=actions, rewards=np.take(self.rewards, order, axis=1))
 
     def place(self, entry: int) -> str:
-        return self.columns.place(entry if isinstance(self.order, slice) else self.order[entry])
+        return self.columns.place(entry if self.order is None else self.order[entry])
 
     def refuse(self, entry: Any, problem: str) -> NoReturn:
         raise ContradictionError(f"{self.place(entry)}: {problem}")
 
     def check_rewards(self, reward_range: Floats) -> None:
+        if self.rewards.min() >= reward_range[0].max() and self.rewards.max() <= reward_range[1].min():
+            return
         for agent, paid, (low, high) in zip(self.agents, self.rewards.T, reward_range.T, strict=True):
             if paid.min() < low or paid.max() > high:
                 entry = ((paid < low) | (paid > high)).argmax()
@@ -56,7 +58,8 @@ class Log:
 def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
     horizon, columns = check_size(horizon, 1, 1), Columns(frame, "log")
     columns.require("episode", "step", "state", "next_state")
-    agents, step = columns.agents(), columns.whole_numbers("step")
+    agents = columns.agents()
+    step: Any = columns.whole_numbers("step")
     limits.refuse_past(limits.MOST_TRANSITIONS, len(step), "the log's steps")
     if step.min() > 0:
         raise DrmgError(f"the log's first step is {step.min()}, but steps count from 0")
@@ -64,14 +67,20 @@ def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
         columns.refuse("step", step >= horizon, f"below the horizon, {horizon}")
     order, follows = _in_order(columns, step, horizon)
     (labels, state), (_, following) = columns.labels("state", "next_state")
-    state, following = indices(state[order]), indices(following[order])
-    ended = columns.flags("terminated")[order] if "terminated" in columns else np.zeros(len(step), bool)
-    rewards = np.empty((len(step), len(agents)))
-    for agent, paid in enumerate(columns.rewards()):
-        rewards[:, agent] = paid[order]
-    actions = [Coded(own, codes[order]) for own, codes in columns.actions()]
+    ended = columns.flags("terminated") if "terminated" in columns else np.zeros(len(step), bool)
+    actions = columns.actions()
+    parts = [
+        indices(step),
+        state,
+        following,
+        ended,
+        np.stack(columns.rewards(), axis=1),
+        *(own.codes for own in actions),
+    ]
+    step, state, following, ended, rewards, *codes = parts if order is None else (part.take(order, 0) for part in parts)
+    actions = [Coded(own.labels, taken) for own, taken in zip(actions, codes, strict=True)]
     states, terminal, arrival = _with_endings(tuple(labels), state, following, ended)
-    log = Log(horizon, agents, states, terminal, step[order], state, actions, arrival, rewards, follows, columns, order)
+    log = Log(horizon, agents, states, terminal, step, state, actions, arrival, rewards, follows, columns, order)
 
     for entry in np.flatnonzero(follows[1:] & (log.step[1:] - log.step[:-1] > 1))[:1]:
         log.refuse(
@@ -90,10 +99,10 @@ def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
     return log
 
 
-def _in_order(columns: Columns, step: Ints, horizon: int) -> tuple[Ints | slice, Flags]:
+def _in_order(columns: Columns, step: Ints, horizon: int) -> tuple[Ints | None, Flags]:
     """The order of the rows, and which of them then continue an episode."""
     column = columns["episode"]
-    episode = column.to_numpy() if column.dtype == np.int64 else columns.labels("episode")[0].codes
+    episode = column.to_numpy() if column.dtype in (np.int32, np.int64) else columns.labels("episode")[0].codes
     same, order = episode[1:] == episode[:-1], None
     if ((episode[1:] < episode[:-1]) | (same & (step[1:] <= step[:-1]))).any():
         if not 0 <= episode.min() <= episode.max() < len(episode):
@@ -111,7 +120,7 @@ def _in_order(columns: Columns, step: Ints, horizon: int) -> tuple[Ints | slice,
             )
         episode = keys // horizon
         same = episode[1:] == episode[:-1]
-    return slice(None) if order is None else order, np.append(False, same)
+    return order, np.append(False, same)
 
 
 def _with_endings(
