@@ -13,7 +13,7 @@ from common import heading, line
 
 import drmg
 
-BALL, HORIZON, REPEATS = drmg.TV(0.1), 10, 2
+BALL, HORIZON, REPEATS = drmg.TV(0.1), 10, 3
 
 
 def game_of(states):
@@ -28,7 +28,7 @@ def write(path, steps, states, shuffled):
 
 
 def measure(path, states, certifying):
-    """The least seconds, and the megabytes added to the process at its peak."""
+    """The least seconds by the clock and by the processor, and the megabytes added to the process at its peak."""
     game = game_of(states)
     policy = drmg.solve(game, BALL).policy
 
@@ -38,10 +38,10 @@ def measure(path, states, certifying):
     certify(drmg.play(game, episodes=100))
     before, seconds = peak_megabytes(), []
     for _ in range(REPEATS):
-        start = time.perf_counter()
+        start = time.perf_counter(), time.process_time()
         (certify if certifying else pd.read_csv)(path)
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), peak_megabytes() - before
+        seconds.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+    return *map(min, zip(*seconds, strict=True)), peak_megabytes() - before
 
 
 def peak_megabytes():
@@ -57,13 +57,14 @@ def apart(job, *arguments):
 def main():
     sizes = [int(float(size)) for size in sys.argv[1:]] or [1_000_000, 3_000_000, 10_000_000]
     cases = [(size, 100, False) for size in sizes] + [(sizes[-1], 100, True), (sizes[-1], 10_000, False)]
-    heading("Steps", "States", "Rows", "pandas (s)", "certify (s)", "Ratio", "pandas (MB)", "certify (MB)")
+    heading("Steps", "States", "Rows", "pandas (s)", "certify (s)", "Ratio", "CPU ratio", "pandas (MB)", "certify (MB)")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "log.csv"
         for steps, states, shuffled in cases:
             apart(write, path, steps, states, shuffled)
-            (plain, plain_size), (ours, our_size) = (apart(measure, path, states, each) for each in (False, True))
-            line(steps, states, "shuffled" if shuffled else "in order", plain, ours, ours / plain, plain_size, our_size)
+            plain, ours = (apart(measure, path, states, each) for each in (False, True))
+            case = steps, states, "shuffled" if shuffled else "in order"
+            line(*case, plain[0], ours[0], ours[0] / plain[0], ours[1] / plain[1], plain[2], ours[2])
 
 
 if __name__ == "__main__":

@@ -120,6 +120,12 @@ def test_declared_and_unlogged_actions():
         drmg.certify(log, leaving, BALL, actions=[["stay"]], **settings)
 
 
+def test_an_array_follows_the_sorted_labels_where_actions_are_given_by_state():
+    log = table(*[(episode, 0, "s", "ab"[episode % 2], episode % 2, "s", False) for episode in range(2000)])
+    settings = {"horizon": 1, "reward_range": (0, 1), "actions": [{"s": ["b", "a"]}]}
+    assert drmg.certify(log, [[0, 1]], drmg.TV(0), **settings).values[0] > 0.9
+
+
 def test_only_terminated_makes_a_state_terminal():
     log = table(*[(episode, 0, "s", "a", -1, "end", True) for episode in range(3000)])
     settings = {"horizon": 3, "reward_range": (-1, -1)}

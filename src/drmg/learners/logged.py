@@ -79,5 +79,6 @@ def study(
     if "terminated" not in log.columns and not knowledge.tried.reshape(-1, layout.layers).any(axis=1).all():
         # A state in which nobody acted may be an unmarked ending, and those pay 0.
         briefing = replace(briefing, reward_range=briefing.player_range(with_zero=True))
-        knowledge = replace(knowledge, briefing=briefing)
+        assumptions.append("The log has no terminated column, so no state is known to end an episode.")
+        knowledge = replace(knowledge, briefing=briefing, assumptions=tuple(assumptions))
     return Logged(log, row, knowledge)

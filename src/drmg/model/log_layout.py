@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,10 @@ def menus_of(log: Log, actions: Any) -> Menus:
     menus = Menus([], [])
     for agent, own in zip(log.agents, actions, strict=True):
         lists = [_listed(each) for each in own.values()] if isinstance(own, Mapping) else [_listed(own)]
-        labels = {str(label): label for each in lists for label in each}
+        listed = [label for each in lists for label in each]
+        if isinstance(own, Mapping):  # no one list gives the order of a joint array's axis
+            listed.sort(key=None if all(isinstance(label, Integral) for label in listed) else str)
+        labels = {str(label): label for label in listed}
         limits.refuse_past(limits.MOST_DENSE_ENTRIES, len(log.states) * len(labels), "the states × actions")
         legal = np.ones((len(log.states), len(labels)), bool)
         if isinstance(own, Mapping):
