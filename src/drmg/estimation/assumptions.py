@@ -133,14 +133,14 @@ def _contexts(
 def _tally(outcome: Indices, context: Any, width: int) -> Pairs:
     span = (int(outcome.max()) + 1) * width
     if span <= 4 * len(outcome):
-        times = np.zeros(span, np.int32)
-        _count_pairs(outcome, indices(context), width, times)
-        keys = np.flatnonzero(times)
-        times = times[keys]
+        table = np.zeros(span, np.int32)
+        _count_pairs(outcome, indices(context), width, table)
+        keys = np.flatnonzero(table)
+        times = ints(table[keys])
     else:
         keys, times = np.unique(np.multiply(outcome, width, dtype=np.int64) + context, return_counts=True)
     start = np.searchsorted(keys, np.arange(0, span + 1, width))
-    return Pairs(start, keys % width, ints(times))
+    return Pairs(start, keys % width, times)
 
 
 @kernel

@@ -140,7 +140,7 @@ def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> I
 
 def _rows(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
     choice = choices_in(layout, nodes, actions)
-    return np.where(choice < 0, -1, layout.row_start[nodes] + choice)
+    return ints(np.where(choice < 0, -1, layout.row_start[nodes] + choice))
 
 
 def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:

@@ -69,7 +69,7 @@ def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
     (labels, state), (_, following) = columns.labels("state", "next_state")
     ended = columns.flags("terminated") if "terminated" in columns else np.zeros(len(step), bool)
     actions = columns.actions()
-    parts = [
+    parts: list[Any] = [
         indices(step),
         state,
         following,
