@@ -118,10 +118,12 @@ def test_the_bonus_opens_a_lock_whose_states_are_never_listed(tmp_path):
     assert [run.policy.act(room, (room, -1)) for room in range(5)] == [(1, 1)] * 5
     assert greedy.policy.act(0, (0, -1)) == (0, 0)
     assert drmg.LinearPolicy.for_game(game, run.policy.weights).act_as(1, 0, (0, 7), seed=0, episode=0) == 1
+    drmg.save(run, tmp_path / "run")
+    assert drmg.load(tmp_path / "run").policy.for_game(game).act(0, (0, -1)) == (1, 1)
     for attempt, message in (
         (lambda: drmg.solve(game, ball), "every state listed"),
         (lambda: drmg.evaluate(game, run.policy, ball), "every state listed"),
-        (lambda: drmg.save(run, tmp_path / "run"), "policy.weights"),
+        (lambda: drmg.save(game, tmp_path / "game"), "features are code"),
     ):
         with pytest.raises(drmg.DrmgError, match=message):
             attempt()

@@ -123,6 +123,17 @@ drmg.learn(drmg.load_game({GAME!r}), drmg.{BALL}, checkpoint={str(path)!r}, chec
     assert_same_run(drmg.load(path), alone)
 
 
+@pytest.mark.parametrize("kind", SETTINGS)
+def test_a_run_that_began_from_a_log_resumes_with_that_log_only(kind):
+    game = drmg.load_game(GAME)
+    settings = {"episodes": 300, "log": drmg.play(game, episodes=50), **SETTINGS[kind]}
+    partial = stopped_after(100, game, BALL, **settings)
+    assert_same_run(drmg.learn(game, BALL, resume=partial, **settings), drmg.learn(game, BALL, **settings))
+    for other in (None, drmg.play(game, episodes=50, seed=1)):
+        with pytest.raises(drmg.DrmgError, match="the log changed"):
+            drmg.learn(game, BALL, resume=partial, **settings | {"log": other})
+
+
 def test_ctrl_c_in_the_middle_of_a_review_waits_for_its_end(monkeypatch):
     game, look_back = drmg.load_game(GAME), drmg.Learner._look_back
     alone = drmg.learn(game, BALL, episodes=2000)

@@ -25,6 +25,7 @@ _HOMES = {
     "save": "io.saving",
     "LinearGame": "model.linear_game",
     "LinearPolicy": "planning.linear_policy",
+    "stress": "planning.stress",
     "load_game": "io.loading",
     "load_policy": "io.loading",
     "learn": "learners.learning",
@@ -78,6 +79,7 @@ __all__ = [
     "solve",
     "solve_stage",
     "sweep",
+    "stress",
     "write_table",
 ]
 
@@ -109,6 +111,7 @@ if TYPE_CHECKING:
     from drmg.planning.evaluation import evaluate
     from drmg.planning.linear_policy import LinearPolicy
     from drmg.planning.solution import solve
+    from drmg.planning.stress import stress
     from drmg.uncertainty.ball import Ball
     from drmg.uncertainty.chi_square import ChiSquare
     from drmg.uncertainty.contamination import Contamination

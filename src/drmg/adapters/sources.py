@@ -13,11 +13,14 @@ from drmg.adapters.gymnasium_env import from_gymnasium
 from drmg.adapters.openspiel_game import from_openspiel
 from drmg.adapters.pettingzoo_env import from_pettingzoo
 from drmg.games.catalogue import GAMES
+from drmg.io.archive import SUFFIX
 from drmg.io.loading import load_game
 from drmg.model.environment import Environment
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import check_size
+from drmg.model.linear_game import LinearGame
+from drmg.model.simulator import Simulator
 
 # "C:game.csv" is a file on a Windows drive.
 _FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*(?<!\.csv)(?<!\.parquet)", re.IGNORECASE)
@@ -30,16 +33,18 @@ def open_source(
     initial: Any = None,
     discount: float | None = None,
     reward_range: Any = None,
-) -> MarkovGame | Environment:
-    """Open `openspiel:NAME`, `gymnasium:ID`, `module:factory`, a table's path, or a built-in game.
+) -> MarkovGame | LinearGame | Environment | Simulator:
+    """Open `openspiel:NAME`, `gymnasium:ID`, `module:factory`, the path of a table or saved game, or a built-in game.
 
-    A factory takes no arguments and returns a MarkovGame, an Environment, a PettingZoo parallel environment, a
-    Gymnasium environment or an OpenSpiel game. Only a live environment uses `reward_range`.
+    A factory takes no arguments and returns a MarkovGame, a LinearGame, an Environment, a Simulator, a PettingZoo
+    parallel environment, a Gymnasium environment or an OpenSpiel game. Only a live environment uses `reward_range`.
     """
     prefix, colon, rest = text.partition(":")
     prefix = prefix.strip().lower()
     if colon and prefix in ("openspiel", "gymnasium"):
         source = _openspiel_game(rest) if prefix == "openspiel" else _gymnasium_env(rest)
+    elif text.lower().endswith(SUFFIX):
+        source = _saved_game(text)
     elif _FACTORY.fullmatch(text) and prefix not in GAMES and not os.path.exists(text):
         source = _made_by(text)
     else:
@@ -47,6 +52,10 @@ def open_source(
 
     if isinstance(source, MarkovGame):
         return _adjusted(source, horizon, initial, discount)
+    if isinstance(source, Simulator | LinearGame):
+        if any(part is not None for part in (horizon, initial, discount)):
+            raise DrmgError(f"{text} is a {type(source).__name__}, which sets its own horizon, start and discount")
+        return source
     if _is(source, "pyspiel", "Game"):
         return from_openspiel(source, initial=initial, **_timing(text, horizon, discount))
     if _is(source, "gymnasium", "Env"):
@@ -61,6 +70,14 @@ def open_source(
         raise DrmgError(f"{text} is a live environment and chooses its own start, so leave out initial")
     live: Environment = source
     return live
+
+
+def _saved_game(path: str) -> MarkovGame:
+    from drmg.io.saving import load  # It needs pandas, which is slow to import.
+
+    if not isinstance(game := load(path), MarkovGame):
+        raise DrmgError(f"{path} holds a {type(game).__name__}, not a game")
+    return game
 
 
 def _openspiel_game(name: str) -> Any:

@@ -27,9 +27,11 @@ def game_fields(game: MarkovGame) -> dict[str, Any]:
 def game_lines(game: MarkovGame) -> list[str]:
     starts = [game.states[position] for position in game.initial.nonzero()[0].tolist()]
     actions = "×".join(str(len(own)) for own in game.actions)
+    population = getattr(game, "population", {})
+    crowd = "".join(f"{size:,} × {kind}, " for kind, size in population.items())
     discount = f", discount {game.discount:g}" if game.discount < 1 else ""
     lines = paragraph(
-        f"{game.name}: {len(game.states):,} states, {actions} actions, horizon {game.horizon}{discount}, "
+        f"{game.name}: {len(game.states):,} states, {crowd}{actions} actions, horizon {game.horizon}{discount}, "
         f"starting from {some(starts, 2)}"
     )
     if game.inferred_terminal:

@@ -6,19 +6,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import drmg
-from drmg.cli import describing, options
-from drmg.cli.folder import claim, finish
-from drmg.cli.options import flag
-from drmg.cli.parsing import ball_from, given, settings_from
-from drmg.cli.sources import open_game
+from drmg.cli import options
+from drmg.cli.folder import RUN, claim
+from drmg.cli.options import argument, flag
+from drmg.cli.parsing import actions_from, ball_from, given, range_from, settings_from
+from drmg.cli.printing import note
+from drmg.cli.runs import FILES, present, rescuing
+from drmg.cli.sources import is_known, log_settings, open_anything
 from drmg.cli.waiting import progress_bar, working
+from drmg.learners.catalogue import ALGORITHMS, ENTRY_POINTS, find_algorithm
+from drmg.model.errors import DrmgError
 
 if TYPE_CHECKING:
     from drmg.learners.run import Run
+    from drmg.uncertainty.ball import Ball
+
+_NAMES = {access: ", ".join(each.name for each in ALGORITHMS if each.access == access) for access in ENTRY_POINTS}
+_ALGORITHM_HELP = "By play: {online}. With --samples: {generative}. From a log: {offline}.".format(**_NAMES)
+_NOT_SETTINGS = ("game", "ball", "log", "algorithm", "equilibrium", "progress", "checkpoint", "resume")
 
 
 def learn(
-    source: options.Game,
+    source: Annotated[str, argument(f"{options.GAME_HELP} Or a log table, to learn from that alone.", "GAME")],
     tv: options.Tv = None,
     support: options.Support = None,
     kl: options.Kl = None,
@@ -29,46 +38,87 @@ def learn(
     horizon: options.Horizon = None,
     initial: options.Initial = None,
     discount: options.Discount = None,
-    algorithm: Annotated[str | None, flag("The algorithm (default certified).", "NAME")] = None,
+    algorithm: Annotated[str | None, flag(f"{_ALGORITHM_HELP} The default is certified.", "NAME")] = None,
     episodes: Annotated[int | None, flag("The most episodes to play.", "K")] = None,
+    samples: Annotated[int | None, flag("Draw at most this many steps, from any state, and play none.", "N")] = None,
     target_gap: Annotated[float | None, flag("Stop once the gap is shown to be this small.", "G")] = None,
     seed: Annotated[int | None, flag("The random seed (default 0).", "N")] = None,
+    objective: Annotated[str | None, flag("Explore for the certificate (default), or for low regret.", "AIM")] = None,
     bonus_scale: Annotated[float | None, flag("Multiplies a published algorithm's bonus.", "X")] = None,
+    confidence: options.Confidence = None,
+    min_probability: options.MinProbability = None,
+    states: options.States = None,
+    fixed_rewards: options.FixedRewards = False,
+    noisy_rewards: options.NoisyRewards = False,
+    stationary: options.Stationary = None,
+    log: Annotated[str | None, flag("A log of past play in the same game, to start from.", "FILE")] = None,
+    reward_range: options.RewardRange = None,
+    actions: options.Actions = None,
     changes: Annotated[list[str] | None, flag("Any other setting. May be repeated.", "NAME=VALUE", "--set")] = None,
     out: options.Out = None,
+    resume: Annotated[bool, flag("Go on with the run in --out. Give the same flags again.", None, "--resume")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Learn a robust equilibrium from play, and prove how good it is."""
-    claim(out, ["policy.csv", "history.csv", "learning.png"])
-    ball = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv)
-    settings = given(episodes=episodes, target_gap=target_gap, seed=seed, bonus_scale=bonus_scale)
-    with working(), progress_bar("episodes") as report:
-        game = open_game(source, horizon, initial, discount)
-        run = drmg.learn(
-            game,
-            ball,
-            equilibrium=equilibrium,
-            algorithm=algorithm,
-            progress=report,
-            **settings | settings_from(changes),
-        )
-        check = drmg.evaluate(game, run.policy, ball, equilibrium)
-    summary: dict[str, Any] = {**describing.game_fields(game), **describing.evaluation_fields(check)}
-    lines = [*describing.game_lines(game), f"{run.algorithm} played {run.episodes:,} episodes."]
-    if run.certificate:
-        summary["certificate"] = describing.certificate_fields(run.certificate)
-        lines += describing.certificate_lines(run.certificate)
-    lines += describing.evaluation_lines(check, "In the true game, the exact gap is")
-    files = {
-        "policy.csv": lambda path: drmg.write_table(run.policy.to_table(), path),
-        "history.csv": lambda path: drmg.write_table(run.history, path),
-        "learning.png": lambda path: _draw(run, path),
-    }
-    finish(summary, lines, as_json, out, files)
+    """Learn a robust equilibrium from data, and prove how good it is."""
+    earlier = _earlier_run(out, resume)
+    ball, span = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv), range_from(reward_range)
+    settings = given(episodes=episodes, samples=samples, target_gap=target_gap, seed=seed, log=log)
+    settings |= given(objective=objective, bonus_scale=bonus_scale, confidence=confidence, stationary=stationary)
+    settings |= given(min_probability=min_probability, states=states, actions=actions_from(actions))
+    settings |= given(fixed_rewards=fixed_rewards or None, noisy_rewards=noisy_rewards or None)
+    for name, value in settings_from(changes).items():
+        if name in settings or name in _NOT_SETTINGS:
+            raise DrmgError(
+                f"--set cannot give {name!r}: " + ("a flag gives it too" if name in settings else "see --help")
+            )
+        settings[name] = value
+
+    with working():
+        import pandas as pd
+
+        from drmg.model.linear_game import is_linear
+
+        game = open_anything(source, horizon, initial, discount, span)
+        access = "offline" if isinstance(game, pd.DataFrame) else "generative" if "samples" in settings else "online"
+        chosen = find_algorithm(algorithm or ("dr-cce-lsi" if is_linear(game) else "certified"), access, ball)
+        _refuse_strays(access, {**settings, **given(initial=initial)})
+        if access == "offline":
+            settings |= log_settings(horizon, span, discount=discount)
+        if chosen.resumable:
+            settings |= given(checkpoint=out and out / RUN, resume=earlier)
+        elif resume:
+            raise DrmgError(f"{access} {chosen.name} cannot be resumed, so leave out --resume")
+        with rescuing(out):
+            run = _run(access, game, ball, algorithm=chosen.name, equilibrium=equilibrium, **settings)
+        judged = is_known(game) and settings.get("judge", True)
+        check = drmg.evaluate(game, run.policy, ball, equilibrium) if judged else None
+    present(run, access, game if is_known(game) else source, check, out, as_json)
 
 
-def _draw(run: Run, path: Path) -> None:
-    from drmg.plots.learning import learning_figure
-    from drmg.plots.style import save_figure
+def _earlier_run(out: Path | None, resume: bool) -> Path | None:
+    if resume and out is None:
+        raise DrmgError("--resume needs --out, the folder of the run to go on with")
+    if resume and out is not None and (out / RUN).exists():
+        return out / RUN
+    claim(out, FILES, "choose another --out" + ("" if resume else ", or go on with --resume"))
+    if resume:
+        note(f"{out} holds no run yet, so this one starts from the beginning.")
+    return None
 
-    save_figure(learning_figure(run), path)
+
+def _refuse_strays(access: str, names: dict[str, Any]) -> None:
+    strays, how = {
+        "online": (("actions",), "by play"),
+        "generative": (("episodes", "log", "actions"), "with --samples"),
+        "offline": (("episodes", "samples", "target_gap", "seed", "log", "initial"), "from a log alone"),
+    }[access]
+    for name in strays:
+        if name in names:
+            raise DrmgError(f"--{name.replace('_', '-')} has no meaning when learning {how}")
+
+
+def _run(access: str, game: Any, ball: Ball, **settings: Any) -> Run:
+    if access == "offline":
+        return drmg.learn_offline(game, ball, **settings)
+    with progress_bar("episodes" if access == "online" else "samples") as report:
+        return (drmg.learn if access == "online" else drmg.learn_generative)(game, ball, progress=report, **settings)

@@ -8,6 +8,7 @@ import typer
 
 import drmg
 from drmg.cli import evaluate, games, learn, report, reproduce, solve, sweep
+from drmg.cli import certify, evaluate, games, learn, solve, stress
 from drmg.cli.printing import note
 from drmg.cli.wording import in_flags
 from drmg.model.errors import DrmgError
@@ -25,6 +26,8 @@ app.command()(evaluate.evaluate)
 app.command()(sweep.sweep)
 app.command()(report.report)
 app.command()(reproduce.reproduce)
+app.command()(stress.stress)
+app.command()(certify.certify)
 app.command()(games.games)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -59,17 +60,13 @@ def range_from(text: str | None) -> tuple[float, float] | None:
     return low, rest[0]
 
 
-def label_from(text: str) -> int | str:
-    """An integer where a table would read one: 7 and -7, but not 007."""
-    return int(text) if text.removeprefix("-").isdecimal() and len(text) < 20 and str(int(text)) == text else text
-
-
-def actions_from(texts: Iterable[str] | None) -> dict[str, list[int | str]] | None:
-    actions: dict[str, list[int | str]] = {}
+def actions_from(texts: Iterable[str] | None) -> dict[str, list[Any]] | None:
+    """As in a table, labels are integers only if all are written plainly: 7 and -7, but not 007."""
+    actions: dict[str, list[Any]] = {}
     for agent, listed in _pairs("--actions", texts).items():
         words = [word.strip() for word in listed.split(",")]
-        labels = [label_from(word) for word in words]
-        actions[agent] = labels if all(isinstance(label, int) for label in labels) else list(words)
+        plain = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", word) for word in words)
+        actions[agent] = [int(word) if plain else word for word in words]
     return actions or None
 
 

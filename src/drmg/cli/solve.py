@@ -3,7 +3,7 @@
 import drmg
 from drmg.cli import options
 from drmg.cli.describing import game_fields, game_lines
-from drmg.cli.folder import claim, finish
+from drmg.cli.folder import POLICY, claim, finish
 from drmg.cli.parsing import ball_from
 from drmg.cli.printing import table
 from drmg.cli.sources import open_game
@@ -26,7 +26,7 @@ def solve(
     as_json: options.Json = False,
 ) -> None:
     """Find a robust equilibrium of a game whose dynamics are known."""
-    claim(out, ["policy.csv"])
+    claim(out, [POLICY])
     ball = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv)
     with working():
         game = open_game(source, horizon, initial, discount)
@@ -34,5 +34,5 @@ def solve(
     summary = {**game_fields(game), "ball": repr(ball), "equilibrium": plan.equilibrium, "values": plan.values}
     values = table({"agent": game.agents, "worst-case value": plan.values})
     lines = [*game_lines(game), "", f"A robust {plan.equilibrium.upper()} under {ball!r}:", *values]
-    files = {"policy.csv": lambda path: drmg.write_table(plan.policy.to_table(), path)}
+    files = {POLICY: lambda path: drmg.write_table(plan.policy.to_table(), path)}
     finish(summary, lines, as_json, out, files)

@@ -3,34 +3,68 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import drmg
-from drmg.cli.parsing import label_from
-from drmg.model.errors import DrmgError, UnknownStateError
+from drmg.cli.folder import POLICY, RUN
+from drmg.cli.parsing import given
+from drmg.model.errors import DrmgError
 
 if TYPE_CHECKING:
     from drmg.model.game import MarkovGame
-    from drmg.model.policy import Policy
+
+
+def open_anything(text: str, horizon: int | None, initial: str | None, discount: float | None, span: Any = None) -> Any:
+    """A game, a live environment, a simulator, or a log as a DataFrame. `span` is the reward range."""
+    from drmg.adapters.sources import open_source
+
+    if not (Path(text).suffix.lower() in (".csv", ".parquet", ".pq") and Path(text).is_file()):
+        return open_source(text, horizon=horizon, initial=initial, discount=discount, reward_range=span)
+    from drmg.io.tables import read_table
+    from drmg.model.columns import Columns, naming_source
+
+    with naming_source(frame := read_table(text)):
+        columns = Columns(frame, "table")
+    if "episode" in columns and "probability" not in columns:
+        return frame
+    settings = given(horizon=horizon, initial=initial, discount=discount)
+    return drmg.MarkovGame.from_table(frame, name=Path(text).stem, **settings)
 
 
 def open_game(text: str, horizon: int | None, initial: str | None, discount: float | None) -> MarkovGame:
-    def starting_from(label: Any) -> MarkovGame:
-        return drmg.load_game(text, horizon=horizon, initial=label, discount=discount)
-
-    label = None if initial is None else label_from(initial)
-    try:
-        return starting_from(label)
-    except UnknownStateError:
-        if not isinstance(label, int):
-            raise
-        return starting_from(initial)
+    # Any reward range lets a live environment open, to be refused here for the real reason.
+    game = open_anything(text, horizon, initial, discount, (0, 1))
+    if not is_known(game):
+        raise DrmgError(f"{text} gives no transition probabilities, which this command needs; try `drmg learn`")
+    return game
 
 
-def open_policy(text: str, game: MarkovGame) -> Policy:
-    if text == "uniform":
+def is_known(game: object) -> TypeGuard[MarkovGame]:
+    """Whether it can be solved and evaluated. A linear game with listed states serves as a MarkovGame there."""
+    return isinstance(game, drmg.MarkovGame) or (isinstance(game, drmg.LinearGame) and not callable(game.factors))
+
+
+def open_policy(text: str, game: MarkovGame | None, horizon: int | None = None) -> Any:
+    from drmg.io.archive import SUFFIX
+
+    if text == "uniform" and game is not None:
         return drmg.Policy.uniform(game.layout)
     path = Path(text)
+    if path.is_dir():
+        path = path / RUN if (path / RUN).exists() else path / POLICY
     if not path.exists():
-        raise DrmgError(f"there is no policy {text!r}: give a table, a saved file, an --out folder, or uniform")
-    return drmg.load_policy(path / "policy.csv" if path.is_dir() else path, game)
+        more = ", or uniform" if game is not None else ""
+        raise DrmgError(f"there is no policy at {path}: give a table, a {SUFFIX} file or an --out folder{more}")
+    if path.suffix.lower() != SUFFIX:
+        return drmg.load_policy(path, game, horizon=horizon)
+    saved = drmg.load(path)
+    if isinstance(saved, drmg.MarkovGame):
+        raise DrmgError(f"{path} holds a game, not a policy")
+    return getattr(saved, "policy", saved)
+
+
+def log_settings(horizon: int | None, span: Any, **more: Any) -> dict[str, Any]:
+    """What a log cannot say for itself."""
+    if horizon is None or span is None:
+        raise DrmgError("a log needs --horizon H, and --reward-range LOW,HIGH for what any step could pay")
+    return given(horizon=horizon, reward_range=span, **more)

@@ -8,6 +8,11 @@ _PHRASES = {
     "stationary=False": "--by-step",
     "stationary=True": "--stationary",
     "(states)": "(--states)",
+    "(actions)": "(--actions)",
+    "needs a horizon": "needs a horizon (--horizon)",
+    'drmg.learn_generative(algorithm="q-ftrl")': "drmg learn --algorithm q-ftrl",
+    "drmg.learn_generative,": "--samples,",
+    "drmg.evaluate's": "drmg evaluate's",
     "(drmg.learn)": "(a game or an environment, without --samples)",
     "(drmg.learn_generative)": "(a game, with --samples)",
     "(drmg.learn_offline)": "(a log table in place of the game)",
@@ -17,6 +22,7 @@ _COMPOUND = "min_probability|fixed_rewards|noisy_rewards|reward_range|target_gap
 _PLAIN = "states|actions|horizon|initial|discount|episodes|samples|confidence|objective|log|radii"
 _ADVICE = re.compile(
     r"(?<!\w)'[^']*'"  # a user's label, which stays as it is
+    r"|its settings are .*"  # names for --set
     rf"|(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
     rf"|(?<![\w/-])(?P<keyword>(?:{_COMPOUND})(?![\w/]|\.\w)|(?:{_PLAIN})(?==))"
     r"(?:=(?:True|\((?P<pair>[^()]*)\)|(?P<number>\d(?:[\w.-]*\w)?))?)?"

@@ -7,7 +7,8 @@ import pandas as pd
 
 import drmg
 from drmg.io.archive import array_in, require
-from drmg.io.saved_models import Record, policy_from, policy_record
+from drmg.io.saved_games import Record
+from drmg.io.saved_policies import policy_from, policy_record
 from drmg.learners.run import Run
 from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.planning.certificate import Certificate

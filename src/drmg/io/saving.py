@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from drmg.io.archive import read_archive, reading, require, write_archive
-from drmg.io.saved_models import game_from, game_record, policy_from, policy_record
+from drmg.io.saved_games import game_from, game_record
+from drmg.io.saved_policies import policy_from, policy_record
 from drmg.io.saved_runs import run_from, run_record
 from drmg.learners.run import Run
 from drmg.model.errors import DrmgError

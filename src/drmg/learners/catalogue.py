@@ -15,6 +15,7 @@ class Algorithm(NamedTuple):
     access: str  # a key of ENTRY_POINTS
     home: str  # "module:name" within drmg.learners
     balls: tuple[str, ...] = ()  # class names; empty for any
+    resumable: bool = False
 
     def load(self) -> Callable[..., Any]:
         module, _, name = self.home.partition(":")
@@ -30,9 +31,9 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = (
-    Algorithm("certified", "online", "certified:Learner"),
-    Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL")),
-    Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
+    Algorithm("certified", "online", "certified:Learner", resumable=True),
+    Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL"), resumable=True),
+    Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI", resumable=True),
     Algorithm("v-learning", "online", "v_learning:v_learning", ("KL",)),
     Algorithm("dr-cce-lsi", "online", "dr_cce_lsi:DrCceLsi", ("TV",)),
     Algorithm("certified", "generative", "certified_generative:certified_generative"),

@@ -68,15 +68,15 @@ def learn(
         algorithm = "dr-cce-lsi" if is_linear(game) else "certified"
     chosen = find_algorithm(algorithm, "online", checked_ball(ball))
     chosen.check_options(settings, _SUPPLIED)
-    if chosen.name in ("v-learning", "dr-cce-lsi") and (checkpoint is not None or resume is not None):
+    if not chosen.resumable and (checkpoint is not None or resume is not None):
         raise DrmgError(f"{chosen.name} cannot checkpoint or resume; save its finished run with drmg.save")
+    if not chosen.resumable and log is not None:
+        raise DrmgError(f"{chosen.name} cannot start from a log; 'certified' can")
     if chosen.name == "dr-cce-lsi":
         return learn_linear(game, ball, episodes, target_gap, equilibrium, seed, judge, progress, settings)
     if isinstance(game, LinearGame):
         raise DrmgError(f"{chosen.name} cannot learn a linear game; use 'dr-cce-lsi', or write it out with tabular()")
     if chosen.name == "v-learning":
-        if log is not None:
-            raise DrmgError("v-learning cannot start from a log; 'certified' can")
         most = SLOW_BUDGET if episodes is None else episodes
         return run_course(chosen, game, ball, most, target_gap, equilibrium, seed, judge, progress, settings)
     if isinstance(game, Simulator):

@@ -30,11 +30,17 @@ def simulated_memory(learner: OnlineLearner) -> Memory:
     tally, position = counts.tally, counts.outcomes(rows)[1]
     seen = {name: getattr(tally.rows, name)[position] for name in ("next_state", "weight", "reward")}
     seen["squares"] = tally.squares[position] if len(tally.squares) else tally.squares
+    strategy = {name: array.copy() for name, array in _strategy_arrays(learner.strategy).items()}
+    # A plan's spare slots hold whatever was in memory before, which must not reach a file.
+    for plan in [name.removesuffix("_first") for name in strategy if name.endswith("_first")]:
+        spare = np.ones(len(strategy[f"{plan}_choice"]), bool)
+        spare[runs(strategy[f"{plan}_first"], strategy[f"{plan}_size"])] = False
+        strategy[f"{plan}_choice"][spare] = strategy[f"{plan}_probability"][spare] = 0
     return {
         "episodes": learner.episodes,
         "next_review": learner.next_review,
         "counts": {"lengths": tally.rows.stop[:rows] - tally.rows.start[:rows], **seen},
-        "strategy": {name: array.copy() for name, array in _strategy_arrays(learner.strategy).items()},
+        "strategy": strategy,
     }
 
 

@@ -53,6 +53,8 @@ class Mornavi(OnlineLearner):
         super().__init__(problem_of(game), ball, equilibrium, seed, stationary=bool(stationary), noisy=noisy_rewards)
         self._budget, self._failure = max(episodes, 1), 1 - Facts(confidence).confidence
         self._scale = real_number("bonus_scale", bonus_scale, 0.0)
+        if not isinstance(constants, Mapping | None):
+            raise DrmgError(f"constants must map names to numbers, as in {self.default_constants}, not {constants!r}")
         self._constants = self.default_constants | {
             one_of("a constant", name, self.default_constants): real_number(name, value, 0.0)
             for name, value in (constants or {}).items()

@@ -67,7 +67,7 @@ class ReplayPolicy:
         return self.outline.draw_actions(node, play, rng)
 
     def to_table(self) -> NoReturn:
-        raise DrmgError("V-learning's policy is not Markov, so no policy table can hold it; pickle it instead")
+        raise DrmgError("V-learning's policy is not Markov, so no policy table can hold it; use drmg.save")
 
     @cached_property
     def _sorted(self) -> tuple[Ints, Ints]:

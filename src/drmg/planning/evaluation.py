@@ -61,6 +61,11 @@ class Evaluation:
     def gap(self) -> float:
         return max(0.0, float(self.gains.max()))
 
+    @property
+    def state_values(self) -> Floats:
+        """(horizon + 1, states, agents)."""
+        return self._plan.values[..., : len(self.values)]
+
     def values_at(self, step: int, state: Label) -> Floats:
         return values_at(self.game.layout, self._plan.values, step, state)[: len(self.values)]
 

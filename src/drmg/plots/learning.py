@@ -24,12 +24,15 @@ def plot_gap(run: Run, axes: Axes | None = None) -> Axes:
         axes.plot(history[unit], history[name], color=color(name == "gap"), label=_GAPS[name], marker=_marker(history))
     gaps = history[names].to_numpy(float)
     gaps = gaps[np.isfinite(gaps)]
-    if gaps.size and gaps.max() > 0:
+    largest = gaps.max(initial=0.0)
+    smallest = gaps[gaps > 1e-6 * largest].min(initial=largest)
+    if largest > 10 * smallest:
         # Logarithmic, but with a place for a gap of exactly 0.
-        smallest = gaps[gaps > 1e-6 * gaps.max()].min()
         linear = 10.0 ** math.floor(math.log10(smallest))
         axes.set_yscale("symlog", linthresh=linear, linscale=0.4)
-        axes.set_ylim(-0.3 * linear, 1.5 * gaps.max())
+        axes.set_ylim(-0.3 * linear, 1.5 * largest)
+    else:
+        axes.set_ylim(-0.03 * (largest or 1.0), 1.1 * (largest or 1.0))
     axes.set_xscale("log")
     return tidy(axes, unit, f"{run.equilibrium.upper()} gap", "What an agent could gain by deviating")
 

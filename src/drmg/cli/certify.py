@@ -1,0 +1,52 @@
+"""`drmg certify`."""
+
+from typing import Annotated
+
+import drmg
+from drmg.cli import options
+from drmg.cli.describing import certificate_fields, certificate_lines
+from drmg.cli.folder import claim, finish
+from drmg.cli.options import argument
+from drmg.cli.parsing import actions_from, ball_from, given, range_from
+from drmg.cli.sources import log_settings, open_policy
+from drmg.cli.waiting import working
+
+
+def certify(
+    log: Annotated[str, argument("A log table (CSV or Parquet).", "LOG")],
+    policy: Annotated[str, argument("A policy table, a saved file or an --out folder.", "POLICY")],
+    tv: options.Tv = None,
+    support: options.Support = None,
+    kl: options.Kl = None,
+    chi_square: options.ChiSquare = None,
+    contamination: options.Contamination = None,
+    equilibrium: options.Equilibrium = "cce",
+    horizon: options.Horizon = None,
+    discount: options.Discount = None,
+    reward_range: options.RewardRange = None,
+    actions: options.Actions = None,
+    confidence: options.Confidence = None,
+    min_probability: options.MinProbability = None,
+    states: options.States = None,
+    fixed_rewards: options.FixedRewards = False,
+    noisy_rewards: options.NoisyRewards = False,
+    stationary: options.Stationary = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Prove bounds on any policy's gap and values from a log of past play."""
+    claim(out, ())
+    ball = ball_from(tv, support, kl, chi_square, contamination, None)
+    settings = log_settings(horizon, range_from(reward_range), discount=discount, actions=actions_from(actions))
+    settings |= given(confidence=confidence, min_probability=min_probability, states=states, stationary=stationary)
+    settings |= {"fixed_rewards": fixed_rewards, "noisy_rewards": noisy_rewards, "equilibrium": equilibrium}
+    with working():
+        proof = drmg.certify(log, open_policy(policy, None, horizon), ball, **settings)
+    about = {
+        "log": log,
+        "agents": proof.agents,
+        "horizon": horizon,
+        "ball": proof.ball,
+        "equilibrium": proof.equilibrium,
+    }
+    finish({**about, "certificate": certificate_fields(proof)}, certificate_lines(proof)[1:], as_json, out, {})

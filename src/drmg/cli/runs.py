@@ -1,0 +1,122 @@
+"""A learning run's result: what is printed, what is written, and what is kept if it stops short."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import drmg
+from drmg.cli import describing
+from drmg.cli.folder import POLICY, RUN, SUMMARY, finish
+from drmg.cli.printing import note, number, paragraph
+from drmg.model.errors import DrmgError
+
+if TYPE_CHECKING:
+    from drmg.learners.run import Run
+    from drmg.model.game import MarkovGame
+    from drmg.planning.evaluation import Evaluation
+
+LOG, HISTORY, FIGURE = "log.csv", "history.csv", "learning.png"
+FILES = (RUN, LOG, POLICY, HISTORY, FIGURE)
+
+
+def present(
+    run: Run, access: str, game: MarkovGame | str, check: Evaluation | None, out: Path | None, as_json: bool
+) -> None:
+    """`game` is the source's name where the dynamics are not known."""
+    if isinstance(game, str):
+        summary: dict[str, Any] = {"game": game, "agents": run.policy.agents, "horizon": run.policy.horizon}
+        lines = paragraph(f"{game}: agents {', '.join(run.policy.agents)}, horizon {run.policy.horizon}")
+    else:
+        summary, lines = describing.game_fields(game), describing.game_lines(game)
+    summary |= {"algorithm": run.algorithm, "access": access, "ball": repr(run.ball), "equilibrium": run.equilibrium}
+    summary |= {"episodes": run.episodes, "samples": run.samples, "stopped": run.stopped, "settings": run.settings}
+    summary["certificate"] = run.certificate and describing.certificate_fields(run.certificate)
+    lines += paragraph(_spending(run, access))
+    last = run.history.iloc[-1].dropna()
+    summary |= {name: last[name] for name in ("width", "regret") if name in last}
+    if run.certificate:
+        lines += describing.certificate_lines(run.certificate)
+    elif "width" in last:
+        apart = f"Its upper and lower estimates end {number(last['width'])} apart, which proves nothing."
+        slow = "" if "bonus_scale" in run.settings else " The full bonus learns very slowly: try a small --bonus-scale."
+        lines += ["", *paragraph(apart + slow)]
+    if check is not None:
+        summary |= describing.evaluation_fields(check)
+        heading = f"In the true game, which the learner never saw, the policy's {run.equilibrium.upper()} gap is"
+        lines += describing.evaluation_lines(check, heading)
+    if "regret" in last:
+        lines.append(f"Regret, the sum of the gaps of the plans played: {number(last['regret'])}")
+    finish(summary, lines, as_json, out, {} if out is None else _files(run))
+
+
+@contextmanager
+def rescuing(out: Path | None) -> Iterator[None]:
+    """If the block ends in an exception that carries a run, save that run and say where."""
+    try:
+        yield
+    except BaseException as error:
+        run = getattr(error, "run", None)
+        if isinstance(run, drmg.Run):
+            _rescue(run, out)
+        raise
+
+
+def _spending(run: Run, access: str) -> str:
+    spent = {
+        "online": f"played {run.episodes:,} episodes",
+        "generative": f"drew {run.samples:,} samples",
+        "offline": f"read {run.samples:,} steps of {run.episodes:,} episodes",
+    }[access]
+    target, ending = run.settings.get("target_gap"), ""
+    if run.stopped == "target":
+        ending = (
+            ", and stopped once its bounds were within 1%" if target is None else f", and met the target {target:g}"
+        )
+    elif target is not None:
+        ending = f", its whole budget, without meeting the target {target:g}"
+    return f"The {run.algorithm} learner {spent} under {run.ball!r}{ending}."
+
+
+def _files(run: Run) -> dict[str, Callable[[Path], None]]:
+    from drmg.plots.learning import learning_figure
+    from drmg.plots.style import save_figure
+
+    tables = {LOG: run.log, HISTORY: run.history}
+    try:
+        tables[POLICY] = run.policy.to_table()
+    except DrmgError as error:
+        note(f"There is no {POLICY}, and the policy is in {RUN}: {error}")
+    return {
+        RUN: partial(drmg.save, run),
+        **{name: partial(drmg.write_table, table) for name, table in tables.items() if table is not None},
+        **({FIGURE: lambda path: save_figure(learning_figure(run), path)} if len(run.history) > 1 else {}),
+    }
+
+
+def _rescue(run: Run, out: Path | None) -> None:
+    """Try the --out folder, then a new folder here, and then one among the temporary files."""
+    for place in (*(["out"] if out else []), ".", None):
+        try:
+            folder = out if out and place == "out" else Path(tempfile.mkdtemp(prefix="drmg-run-", dir=place))
+            # What an earlier leg of this run wrote is now out of date, or disproved.
+            for name in (POLICY, HISTORY, FIGURE, SUMMARY):
+                (folder / name).unlink(missing_ok=True)
+            if run.log is not None:
+                drmg.write_table(run.log, folder / LOG)
+                note(f"Every step taken is in {folder / LOG}.")
+            drmg.save(run, folder / RUN)
+        except (DrmgError, OSError) as error:
+            note(f"The run could not be saved: {error}")
+            continue
+        advice = f"give the same command with --out {folder} --resume"
+        if run.stopped == "contradiction":
+            advice = "mend the cause, and " + (advice if run.log is None else f"start anew with --log {folder / LOG}")
+        note(f"Stopped after {run.episodes:,} episodes, which are saved in {folder / RUN}.")
+        if run.memory:
+            note(f"To go on, {advice}")
+        return

@@ -1,0 +1,79 @@
+"""`drmg stress`."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import drmg
+from drmg.cli import options
+from drmg.cli.describing import game_fields, game_lines, without_rounding_error
+from drmg.cli.folder import claim, finish
+from drmg.cli.options import flag
+from drmg.cli.parsing import ball_from, numbers
+from drmg.cli.printing import paragraph, table
+from drmg.cli.sources import open_game, open_policy
+from drmg.cli.waiting import working
+
+if TYPE_CHECKING:
+    from drmg.planning.stress import Stress
+
+TABLE, TRANSITIONS, FIGURE = "stress.csv", "transitions.csv", "stress.png"
+# Transitions shown for each agent. The file holds all.
+_IN_TEXT, _IN_JSON = 3, 20
+
+
+def stress(
+    source: options.Game,
+    policy: options.PolicySource,
+    tv: options.Tv = None,
+    support: options.Support = None,
+    kl: options.Kl = None,
+    chi_square: options.ChiSquare = None,
+    contamination: options.Contamination = None,
+    radii: Annotated[str | None, flag("The radii to try (default: 0 to twice the ball's).", "R,R,...")] = None,
+    equilibrium: options.Equilibrium = "cce",
+    horizon: options.Horizon = None,
+    initial: options.Initial = None,
+    discount: options.Discount = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show how a policy fares as the radius grows, and what hurts it most."""
+    claim(out, (TABLE, TRANSITIONS, FIGURE))
+    ball = ball_from(tv, support, kl, chi_square, contamination, None)
+    listed = None if radii is None else numbers("--radii", radii)
+    with working():
+        game = open_game(source, horizon, initial, discount)
+        result = drmg.stress(game, open_policy(policy, game), ball, listed, equilibrium)
+    summary = {**game_fields(game), "ball": repr(ball), "equilibrium": result.equilibrium}
+    summary |= {"table": result.table.to_dict("records"), "transitions": None}
+    lines = [*game_lines(game), *_curves(result)]
+    files = {TABLE: partial(drmg.write_table, result.table), FIGURE: partial(_draw, result)}
+    if result.transitions is not None:
+        by_agent = result.transitions.groupby("agent", observed=True)
+        summary["transitions"] = by_agent.head(_IN_JSON).to_dict("records")
+        files[TRANSITIONS] = partial(drmg.write_table, result.transitions)
+        if len(result.transitions):
+            lines += ["", f"The changes within {ball!r} that hurt the given policy most:"]
+            lines += table({str(name): column for name, column in by_agent.head(_IN_TEXT).to_dict("list").items()})
+    finish(summary, lines, as_json, out, files)
+
+
+def _curves(result: Stress) -> list[str]:
+    values = result.table.filter(regex="^value_")
+    frame = result.table.assign(gap=without_rounding_error(result.table["gap"], values.to_numpy()))
+    headings = {f"value_{agent}": f"Worst-case value for {agent}" for agent in result.agents}
+    lines = paragraph(f"The given policy, beside the ordinary equilibrium and the one robust to {result.ball!r}.")
+    for column, heading in (headings | {"gap": f"{result.equilibrium.upper()} gap"}).items():
+        wide = frame.pivot(index="radius", columns="policy", values=column).reset_index()
+        lines += ["", heading, *table({str(name): wide[name].tolist() for name in wide})]
+    return lines
+
+
+def _draw(result: Stress, path: Path) -> None:
+    from drmg.plots.stress import stress_figure
+    from drmg.plots.style import save_figure
+
+    save_figure(stress_figure(result), path)

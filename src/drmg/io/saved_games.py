@@ -1,0 +1,75 @@
+"""Layouts and games as plain records, and back. Reading checks every index that a kernel could follow."""
+
+from typing import Any
+
+import numpy as np
+
+from drmg.io.archive import array_in, require
+from drmg.kernels.arrays import starts_of
+from drmg.model.count_game import MOST_INDIVIDUALS, CountGame
+from drmg.model.count_layout import CountLayout
+from drmg.model.errors import whole_number
+from drmg.model.game import SUM_TOLERANCE, MarkovGame
+from drmg.model.layout import Label, Layout, check_size
+
+Record = dict[str, Any]
+
+
+def layout_record(layout: Layout) -> Record:
+    return {name: getattr(layout, name) for name in layout.__dataclass_fields__}
+
+
+def layout_from(record: Record) -> Layout:
+    states, layers, (agents, actions) = record["states"], record["layers"], names_from(record)
+    require(isinstance(states, range | tuple | list), "the states are not listed")
+    horizon = check_size(record["horizon"], len(states), len(agents))
+    require(type(layers) is int and layers in (1, horizon), "the layers do not fit the horizon")
+    terminal, most = array_in(record, "terminal", bool, (len(states),)), np.array([len(own) for own in actions])
+    if not isinstance(states, range):
+        require(len(set(zip(states, terminal.tolist(), strict=True))) == len(states), "states repeat")
+    options = array_in(record, "options", np.int64, (len(states) * layers, len(agents)), 0, most)
+    require(not options[np.repeat(terminal, layers)].any(), "a terminal state has actions")
+    ends = np.repeat(np.tile(most - 1, len(options)), options.ravel())
+    legal = array_in(record, "legal", np.int32, ends.shape, 0, ends)
+    require(_rise_within(legal, options), "legal actions are out of order")
+    fields = horizon, layers, states, agents, actions, terminal, options, legal
+    if "population" not in record:
+        return Layout(*fields)
+    population = tuple(whole_number("a type's agents", size, 1, MOST_INDIVIDUALS) for size in record["population"])
+    fits = len(population) == len(agents) and max(population) > 1 and (options[~np.repeat(terminal, layers)] == most).all()
+    require(fits and sum(population) <= MOST_INDIVIDUALS, "the numbers of agents do not fit the types")
+    return CountLayout(*fields, population)
+
+
+def names_from(record: Record) -> tuple[tuple[str, ...], tuple[tuple[Label, ...], ...]]:
+    agents, actions = record["agents"], record["actions"]
+    require(isinstance(agents, tuple) and all(isinstance(agent, str) for agent in agents), "an agent has no name")
+    require(isinstance(actions, tuple) and len(actions) == len(agents), "the actions do not fit the agents")
+    require(all(isinstance(own, tuple) and len(set(own)) == len(own) > 0 for own in actions), "actions repeat")
+    return agents, actions
+
+
+def game_record(game: MarkovGame) -> Record:
+    return {**{name: getattr(game, name) for name in game.__dataclass_fields__}, "layout": layout_record(game.layout)}
+
+
+def game_from(record: Record) -> MarkovGame:
+    layout = layout_from(record["layout"])
+    require(isinstance(record["name"], str) and isinstance(record["inferred_terminal"], tuple), "its name is lost")
+    return (CountGame if isinstance(layout, CountLayout) else MarkovGame).from_rows(
+        layout,
+        array_in(record, "outcome_start", np.int64, (-1,)),
+        array_in(record, "next_state", np.int32, (-1,)),
+        array_in(record, "probability", float, (-1,), 0, 1 + SUM_TOLERANCE),
+        array_in(record, "reward", float, (-1, -1)),
+        initial=array_in(record, "initial", float, (-1,), 0, 1 + SUM_TOLERANCE),
+        **{name: record[name] for name in ("discount", "name", "inferred_terminal")},
+    )
+
+
+def _rise_within(values: Any, sizes: Any) -> bool:
+    """Whether each of some consecutive runs rises strictly."""
+    rising = np.ones(len(values) + 1, bool)
+    rising[1:-1] = values[1:] > values[:-1]
+    rising[starts_of(sizes)] = True
+    return bool(rising.all())

@@ -1,0 +1,123 @@
+"""Policies of every type as plain records, and back. Reading checks every index that a kernel could follow."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from drmg.io.archive import array_in, require
+from drmg.io.saved_games import Record, layout_from, layout_record, names_from
+from drmg.kernels.arrays import Floats, starts_of
+from drmg.model.errors import DrmgError
+from drmg.model.game import SUM_TOLERANCE
+from drmg.model.mixture import MixturePolicy
+from drmg.model.outline import Outline
+from drmg.model.policy import Policy
+from drmg.model.replay import ReplayPolicy, Visits
+from drmg.model.support import Support
+from drmg.model.linear_game import LinearGame
+from drmg.planning.linear_policy import LinearPolicy
+
+_ONE = 1 + SUM_TOLERANCE
+
+
+@dataclass(frozen=True, eq=False)
+class LinearWeights:
+    """What is saved of a linear policy whose states are not listed. Its features are code, and come with the game."""
+
+    weights: Floats  # (horizon, d, agents)
+    equilibrium: str
+
+    def for_game(self, game: Any) -> LinearPolicy:
+        return LinearPolicy.for_game(game, self.weights, self.equilibrium)
+
+
+def policy_record(policy: object) -> Record:
+    if isinstance(policy, LinearPolicy) and policy.rules.states is not None:
+        policy = policy.on(policy.rules.layout)
+    if isinstance(policy, LinearPolicy | LinearWeights):
+        return {"type": "linear", "weights": policy.weights, "equilibrium": policy.equilibrium}
+    if isinstance(policy, Policy):
+        _, _, choice, probability = policy.entries()
+        play = {"size": policy.support.size, "choice": choice.astype(np.int32), "probability": probability}
+        return {"type": "joint", "layout": layout_record(policy.layout), "partial": policy.partial, **play}
+    if isinstance(policy, MixturePolicy):
+        return {"type": "mixture", **_outline_record(policy.outline), "weights": policy.weights, "play": policy.play}
+    if isinstance(policy, ReplayPolicy):
+        return {"type": "replay", **_outline_record(policy.outline), "start": policy.start, **policy.visits._asdict()}
+    if isinstance(policy, LinearGame):
+        raise DrmgError("a linear game's features are code, which is never saved; its policies and runs can be")
+    raise DrmgError(f"save takes a game, a policy or a run, not a {type(policy).__name__}")
+
+
+def policy_from(record: Record) -> Any:
+    readers = {"joint": _joint_from, "mixture": _mixture_from, "replay": _replay_from, "linear": _linear_from}
+    require(record["type"] in readers, "the policy's type is unknown")
+    return readers[record["type"]](record)
+
+
+def _joint_from(record: Record) -> Policy:
+    layout, partial = layout_from(record["layout"]), bool(record["partial"])
+    choices = layout.choices
+    size = array_in(record, "size", np.int32, choices.shape, 0 if partial else choices > 0, choices)
+    starts = starts_of(size)
+    require(starts[-1] == len(record["choice"]), "the policy's entries do not fit their sizes")
+    choice = array_in(record, "choice", np.int32, (starts[-1],), 0, np.repeat(choices - 1, size.ravel()))
+    probability = array_in(record, "probability", float, choice.shape, 0, _ONE)
+    _require_ones(np.add.reduceat(probability, starts[:-1][size.ravel() > 0]))
+    return Policy(layout, Support(starts[:-1].reshape(size.shape), size, choice, probability), partial)
+
+
+def _mixture_from(record: Record) -> MixturePolicy:
+    outline, weights = _outline_from(record), array_in(record, "weights", float, (-1,), 0, _ONE)
+    shape = outline.frame.horizon, len(weights), len(outline.frame.states), *outline.menus.shape[1:]
+    play = array_in(record, "play", float, shape, 0, _ONE)
+    _require_ones(weights.sum())
+    for step, own in enumerate(play):
+        _check_play(own, outline.options[outline.nodes_at(step)])
+    return MixturePolicy(outline, weights, play)
+
+
+def _replay_from(record: Record) -> ReplayPolicy:
+    outline, start = _outline_from(record), array_in(record, "start", float, (-1,), 0, _ONE)
+    _require_ones(start.sum())
+    frame = outline.frame
+    state = array_in(record, "state", np.int64, (-1,), 0, len(frame.states) - 1)
+    first = array_in(record, "first", np.int64, ((len(start) - 1) * frame.horizon + 1,), 0, len(state))
+    require(first[0] == 0 and first[-1] == len(state) and (np.diff(first) >= 0).all(), "the visits are out of order")
+    step = np.repeat(np.arange(len(first) - 1) % frame.horizon, np.diff(first))
+    options = outline.options[frame.nodes(step, state)]
+    require(options.all(), "a visit is to a state with no actions")
+    play = array_in(record, "play", float, (len(state), *outline.menus.shape[1:]), 0, _ONE)
+    _check_play(play, options)
+    return ReplayPolicy(outline, Visits(first, state, array_in(record, "keep", float, state.shape, 0, 1), play), start)
+
+
+def _linear_from(record: Record) -> LinearWeights:
+    return LinearWeights(array_in(record, "weights", float, (-1, -1, -1)), str(record["equilibrium"]))
+
+
+def _outline_record(outline: Outline) -> Record:
+    fields = {name: getattr(outline, name) for name in outline.__dataclass_fields__}
+    return fields | {"frame": layout_record(outline.frame)}
+
+
+def _outline_from(record: Record) -> Outline:
+    frame, (agents, actions) = layout_from(record["frame"]), names_from(record)
+    require(frame.actions == ((0,),) and "population" not in record["frame"], "the policy's frame has actions")
+    playing, most = frame.options > 0, np.array([len(own) for own in actions])
+    options = array_in(record, "options", np.int64, (len(playing), len(agents)), playing, playing * most)
+    menus = array_in(record, "menus", np.int64, (*options.shape, options.max()), 0, most[:, None] - 1)
+    unused = np.arange(1, options.max()) >= options[..., None]
+    require(((np.diff(menus) > 0) | unused).all(), "legal actions are out of order")
+    return Outline(frame, agents, actions, options, menus)
+
+
+def _check_play(play: Any, options: Any) -> None:
+    """`play` ends in the axes of `options`, and then one for an agent's legal actions."""
+    offered = np.arange(play.shape[-1]) < options[..., None]
+    _require_ones(np.where(options > 0, (play * offered).sum(axis=-1), 1.0))
+
+
+def _require_ones(sums: Any) -> None:
+    require((np.abs(sums - 1) <= SUM_TOLERANCE).all(), "the policy's probabilities do not sum to 1")

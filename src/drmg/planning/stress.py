@@ -1,0 +1,163 @@
+"""How a policy fares as the radius grows, and which changes to the dynamics hurt it most."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from drmg.kernels.arrays import Floats, Ints, floats, ints, runs
+from drmg.model.columns import label_column
+from drmg.model.errors import DrmgError, real_number
+from drmg.model.game import MarkovGame
+from drmg.model.game_table import action_columns
+from drmg.model.policy import Policy
+from drmg.model.replay import ReplayPolicy
+from drmg.planning.evaluation import AnyPolicy, Evaluation, evaluate
+from drmg.planning.solution import solve
+from drmg.uncertainty.ball import Ball
+
+_DEFAULT_RADII = np.linspace(0.0, 2.0, 9)  # in multiples of the ball's own
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stress:
+    """table: `radius, policy, gap, value_<agent>...`, for the policies "given", "ordinary" and "robust".
+
+    transitions: for each agent, most harmful first, what the worst case within `ball` does to the given policy.
+        `agent, state, action_<agent>...` name a row, with `step` if the game changes with it. Play in the game as
+        it is meets that row `visits` times an episode. The worst case moves the probability `moved`, most of all
+        from the next state `less_likely` and to `more_likely`, at the cost `harm`. An agent's harms add up to its
+        ordinary value less its worst-case value. None for a game over counts, or a policy that is not Markov.
+    """
+
+    table: pd.DataFrame
+    transitions: pd.DataFrame | None
+    agents: tuple[str, ...]
+    ball: Ball
+    equilibrium: str
+
+    def __repr__(self) -> str:
+        return f"<Stress under {self.ball!r}: {self.table['radius'].nunique()} radii>"
+
+
+def stress(
+    game: MarkovGame,
+    policy: AnyPolicy | ArrayLike,
+    ball: Ball,
+    radii: Sequence[float] | None = None,
+    equilibrium: str = "cce",
+) -> Stress:
+    """Judge a policy exactly at each radius, beside the ordinary equilibrium and the one that is robust to `ball`.
+
+    `radii` runs from 0 to twice the ball's radius by default. Where agents have their own radii, it stands for the
+    largest, and the others keep their proportions.
+    """
+    check = evaluate(game, policy, ball, equilibrium)
+    own, markov = ball.radii(len(game.agents)), not isinstance(policy, ReplayPolicy)
+    shares = own / own.max() if own.any() else np.ones(len(own))
+    balls = {radius: ball.with_radius((radius * shares).tolist()) for radius in _radii(ball, own.max(), radii)}
+    policies = {
+        "given": check.policy if markov else policy,
+        "ordinary": solve(game, ball.with_radius(0.0), equilibrium).policy,
+        "robust": solve(game, ball, equilibrium).policy,
+    }
+    lines = []
+    for radius, resized in balls.items():
+        for name, played in policies.items():
+            judged = evaluate(game, played, resized, equilibrium)
+            lines.append((radius, name, judged.gap, *judged.values))
+    table = pd.DataFrame(lines, columns=["radius", "policy", "gap", *(f"value_{agent}" for agent in game.agents)])
+    transitions = _harmful_transitions(check) if markov and game.layout.headcount.max() == 1 else None
+    return Stress(table, transitions, game.agents, ball, check.equilibrium)
+
+
+def _radii(ball: Ball, own: float, given: Any) -> list[float]:
+    if given is None:
+        if own == 0:
+            raise DrmgError(f"{ball!r} sets no scale to stress at: give it a positive radius, or list radii=")
+        given = [
+            own if times == 1 else min(float(f"{times * own:.12g}"), ball.largest_radius) for times in _DEFAULT_RADII
+        ]
+    if np.ndim(given) != 1 or not len(given):
+        raise DrmgError(f"radii must list at least one radius, not {given!r}")
+    return sorted({real_number("a radius", each, 0.0, ball.largest_radius) for each in given})
+
+
+def _harmful_transitions(check: Evaluation) -> pd.DataFrame:
+    game, layout, found = check.game, check.game.layout, []
+    meetings = list(_meetings(game, check.policy))
+    for agent in range(len(game.agents)):
+        worst = check.worst_model(agent)
+        changes = pd.concat([_changes(check, worst, agent, *meeting) for meeting in meetings])
+        summed = changes.groupby(["row", "less_likely", "more_likely"], as_index=False).sum()
+        found.append(summed.assign(agent=agent).sort_values("harm", ascending=False, kind="stable"))
+    table = pd.concat(found, ignore_index=True)
+    table = table[table["harm"] > 1e-13 * np.abs(game.reward).max()]
+    column = {str(name): values.to_numpy() for name, values in table.items()}
+    node = layout.node_of_row(column["row"])
+    return pd.DataFrame(
+        {
+            "agent": label_column(game.agents, column["agent"]),
+            **({"step": node % layout.layers} if layout.layers > 1 else {}),
+            "state": label_column(layout.states, node // layout.layers),
+            **action_columns(layout, node, column["row"] - layout.row_start[node]),
+            **{name: label_column(layout.states, column[name]) for name in ("less_likely", "more_likely")},
+            "moved": column["moved"] / column["visits"],
+            "visits": column["visits"],
+            "harm": column["harm"],
+        }
+    )
+
+
+def _meetings(game: MarkovGame, policy: Policy) -> Iterator[tuple[int, Ints, Ints, Floats]]:
+    """For each step, the states and choices that play meets in the game as it is, and how likely each is."""
+    support, there = policy.support, game.initial
+    for step in range(game.horizon):
+        reached = np.flatnonzero(there)
+        sizes = support.size[step, reached]
+        entries, state = runs(support.first[step, reached], sizes), np.repeat(reached, sizes)
+        chance = there[state] * support.probability[entries]
+        met = chance > 0
+        state, choice, chance = state[met], ints(support.choice[entries[met]]), chance[met]
+        yield step, state, choice, chance
+        line, outcome = _outcomes(game, step, state, choice)
+        there = floats(np.bincount(game.next_state[outcome], chance[line] * game.probability[outcome], len(there)))
+
+
+def _outcomes(game: MarkovGame, step: int, state: Ints, choice: Ints) -> tuple[Ints, Ints]:
+    """The outcomes of some rows: which of those rows each belongs to, and its position in the game."""
+    row = game.layout.row_start[game.layout.nodes(step, state)] + choice
+    lengths = game.outcome_start[row + 1] - game.outcome_start[row]
+    return np.repeat(np.arange(len(row)), lengths), runs(game.outcome_start[row], lengths)
+
+
+def _changes(
+    check: Evaluation, worst: MarkovGame, agent: int, step: int, state: Ints, choice: Ints, chance: Floats
+) -> pd.DataFrame:
+    """One step's terms of V(nominal) − V(worst) = Σ γᵗ chance · (P − Q)(r + γ V(worst))."""
+    game, parts = check.game, []
+    for model, sign in ((game, -1), (worst, 1)):
+        line, outcome = _outcomes(model, step, state, choice)
+        parts.append((line, model.next_state[outcome], model.reward[outcome, agent], sign * model.probability[outcome]))
+    line, following, reward, shift = map(np.concatenate, zip(*parts, strict=True))
+    worth = reward + game.discount * check.state_values[step + 1, following, agent]
+    harm = -np.bincount(line, shift * worth, len(state))
+
+    # Set each outcome's two probabilities against each other, and then rank a row's outcomes by the difference.
+    order = np.lexsort((reward, following, line))
+    firsts = np.flatnonzero(np.diff([line[order], following[order], reward[order]], prepend=-1).any(axis=0))
+    line, following, shift = line[order][firsts], following[order][firsts], np.add.reduceat(shift[order], firsts)
+    ranked, ends = following[np.lexsort((shift, line))], np.searchsorted(line, np.arange(len(state) + 1))
+    return pd.DataFrame(
+        {
+            "row": game.layout.row_start[game.layout.nodes(step, state)] + choice,
+            "less_likely": ranked[ends[:-1]],
+            "more_likely": ranked[ends[1:] - 1],
+            "moved": chance * np.bincount(line, np.maximum(shift, 0), len(state)),
+            "visits": chance,
+            "harm": game.discount**step * chance * harm,
+        }
+    )

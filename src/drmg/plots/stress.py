@@ -1,0 +1,41 @@
+"""Worst-case values and gaps against the radius."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from drmg.planning.stress import Stress
+from drmg.plots.style import GREY, axes_or_new, color, new_figure, tidy
+
+# The given policy is broad and underneath, so that it still shows where it matches an equilibrium.
+_LINES = {
+    "given": ("the given policy", "-", 4.0, color(5)),
+    "ordinary": ("ordinary equilibrium", "--", 1.5, color(1)),
+    "robust": ("robust equilibrium", ":", 1.8, color(6)),
+}
+_MOST_AGENTS = 5
+
+
+def plot_stress(result: Stress, column: str = "gap", axes: Axes | None = None) -> Axes:
+    """One column of the table, "gap" or "value_<agent>", for the three policies."""
+    axes, radius = axes_or_new(axes), float(np.max(result.ball.radius))
+    for name, (label, dashes, width, shade) in _LINES.items():
+        lines = result.table[result.table["policy"] == name]
+        axes.plot(lines["radius"], lines[column], dashes, linewidth=width, color=shade, label=label, marker=".")
+    axes.axvline(radius, color=GREY, linewidth=0.8, label=f"planned for radius {radius:g}")
+    axes.locator_params(axis="x", nbins=5)
+    across = f"{type(result.ball).__name__} radius"
+    if column == "gap":
+        return tidy(axes, across, f"{result.equilibrium.upper()} gap", "What an agent could gain by deviating")
+    return tidy(axes, across, "worst-case value", f"What {column.removeprefix('value_')} can expect")
+
+
+def stress_figure(result: Stress) -> Figure:
+    """The gap, and the values of the first few agents."""
+    columns = [*(f"value_{agent}" for agent in result.agents[:_MOST_AGENTS]), "gap"]
+    figure, panels = new_figure(len(columns), 2 if len(columns) == 4 else 3)
+    for column, axes in zip(columns, panels, strict=True):
+        if legend := plot_stress(result, column, axes).get_legend():
+            legend.remove()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
