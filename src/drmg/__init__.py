@@ -78,8 +78,8 @@ __all__ = [
     "save",
     "solve",
     "solve_stage",
-    "sweep",
     "stress",
+    "sweep",
     "write_table",
 ]
 

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 import drmg
-from drmg.cli import evaluate, games, learn, report, reproduce, solve, sweep
-from drmg.cli import certify, evaluate, games, learn, solve, stress
+from drmg.cli import certify, evaluate, games, learn, report, reproduce, solve, stress, sweep
 from drmg.cli.printing import note
 from drmg.cli.wording import in_flags
 from drmg.model.errors import DrmgError

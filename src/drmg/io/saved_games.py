@@ -36,7 +36,9 @@ def layout_from(record: Record) -> Layout:
     if "population" not in record:
         return Layout(*fields)
     population = tuple(whole_number("a type's agents", size, 1, MOST_INDIVIDUALS) for size in record["population"])
-    fits = len(population) == len(agents) and max(population) > 1 and (options[~np.repeat(terminal, layers)] == most).all()
+    fits = (
+        len(population) == len(agents) and max(population) > 1 and (options[~np.repeat(terminal, layers)] == most).all()
+    )
     require(fits and sum(population) <= MOST_INDIVIDUALS, "the numbers of agents do not fit the types")
     return CountLayout(*fields, population)
 

@@ -10,12 +10,12 @@ from drmg.io.saved_games import Record, layout_from, layout_record, names_from
 from drmg.kernels.arrays import Floats, starts_of
 from drmg.model.errors import DrmgError
 from drmg.model.game import SUM_TOLERANCE
+from drmg.model.linear_game import LinearGame
 from drmg.model.mixture import MixturePolicy
 from drmg.model.outline import Outline
 from drmg.model.policy import Policy
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.support import Support
-from drmg.model.linear_game import LinearGame
 from drmg.planning.linear_policy import LinearPolicy
 
 _ONE = 1 + SUM_TOLERANCE

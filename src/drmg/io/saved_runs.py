@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import drmg
 from drmg.io.archive import array_in, require
 from drmg.io.saved_games import Record
 from drmg.io.saved_policies import policy_from, policy_record
@@ -13,8 +12,13 @@ from drmg.learners.run import Run
 from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.planning.certificate import Certificate
 from drmg.uncertainty.ball import Ball, Row
+from drmg.uncertainty.chi_square import ChiSquare
+from drmg.uncertainty.contamination import Contamination
+from drmg.uncertainty.fictitious_tv import FictitiousTV
+from drmg.uncertainty.kl import KL
+from drmg.uncertainty.tv import TV
 
-_BUILT_IN = ("TV", "KL", "ChiSquare", "Contamination", "FictitiousTV")
+_BUILT_IN: dict[str, type[Ball]] = {kind.__name__: kind for kind in (TV, KL, ChiSquare, Contamination, FictitiousTV)}
 _WORDS = ("algorithm", "equilibrium", "stopped")
 
 
@@ -69,17 +73,16 @@ def _certificate_from(record: Record) -> Certificate:
 
 def _ball_record(ball: Ball) -> Record:
     name = type(ball).__name__
-    if name not in _BUILT_IN or type(ball) is not getattr(drmg, name):
+    if type(ball) is not _BUILT_IN.get(name):
         return {"type": "own", "radius": ball.radius, "name": repr(ball)}
-    return {"type": name, "radius": ball.radius, **({"support": ball.support} if type(ball) is drmg.TV else {})}
+    return {"type": name, "radius": ball.radius, **({"support": ball.support} if isinstance(ball, TV) else {})}
 
 
 def _ball_from(record: Record) -> Ball:
     if record["type"] == "own":
         return NamedBall(record["radius"], str(record["name"]))
     require(record["type"] in _BUILT_IN, "the ball's type is unknown")
-    ball: Ball = getattr(drmg, record["type"])(**{name: each for name, each in record.items() if name != "type"})
-    return ball
+    return _BUILT_IN[record["type"]](**{name: each for name, each in record.items() if name != "type"})
 
 
 def _frame_record(frame: pd.DataFrame) -> Record:
