@@ -19,7 +19,7 @@ from drmg.adapters import from_gymnasium, from_openspiel, from_pettingzoo, to_pe
 
 SOCCER_HORIZON, SOCCER_VALUE = 10, 0.43638483
 FORAGING_HORIZON, FORAGING_EPISODES, FRESH_EPISODES = 5, 3_000, 1_000
-SEEDS, CERTIFIED_EPISODES = 20, 1_000
+SEEDS, CERTIFIED_EPISODES = 40, 1_000
 
 
 def cpu_seconds(work):

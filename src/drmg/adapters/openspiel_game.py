@@ -1,6 +1,7 @@
 """An OpenSpiel game as an exact `MarkovGame`."""
 
 import random
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def from_openspiel(
     key = str if state is None else lambda position: chosen_key(state(position))
     pays_early = kind.reward_model == kinds.RewardModel.REWARDS
     table = Table(_without_time_limit(game, horizon), key, pays_early, whole_number("max_rows", max_rows, 1))
-    check_key(table, horizon, max(_FEWEST_CHECKS, table.row_count // 4) if checks is None else checks)
+    check_key(table, horizon, max(_FEWEST_CHECKS, table.first_row[-1] // 4) if checks is None else checks)
     return _game_of(table, horizon, initial, discount=discount, name=kind.short_name)
 
 
@@ -87,8 +88,8 @@ def _without_time_limit(game: Any, horizon: int) -> Any:
 
 def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> MarkovGame:
     agents, count = table.game.num_players(), len(table.labels)
-    sizes = np.fromiter((len(row) for rows in table.rows for row in rows), np.int64)
-    following, probability, reward = zip(*(each for rows in table.rows for row in rows for each in row), strict=True)
+    sizes = np.diff(table.rows.starts) // 3
+    following, probability, reward = (table.rows.cells[part::3] for part in range(3))
     ends = int(min(following) < 0 or any(state < 0 for state, _, _ in table.starts))
     if ends and END in table.numbers:
         raise DrmgError(f"the label {END!r} is kept for the terminal state, so state= must not return it")
@@ -110,8 +111,6 @@ def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> Marko
         initial = np.zeros(count + ends)
         for state, chance, _ in table.starts:
             initial[state] += chance
-    # Most outcomes share a few rewards, and converting each tuple anew would take longer than solving.
-    distinct = {paid: place for place, paid in enumerate(set(reward))}
-    rewards = np.array(list(distinct))[list(map(distinct.__getitem__, reward))]
+    rewards = np.fromiter(chain.from_iterable(reward), np.float64).reshape(-1, agents)
     row, next_state = np.repeat(np.arange(len(sizes)), sizes), np.array(following) % (count + ends)
     return game_from_row_numbers(layout, row, next_state, probability, rewards.T, initial=initial, **settings)

@@ -1,7 +1,7 @@
 """List an OpenSpiel game's states and rows, breadth first."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
 
@@ -21,8 +21,24 @@ Outcome = tuple[int, float, tuple[float, ...]]  # the next state's number, the p
 Arrival = Callable[[Position], int]
 
 
+class Rows:
+    """Rows of outcomes in one flat list. With a tuple an outcome, the garbage collector would double the time."""
+
+    def __init__(self) -> None:
+        self.cells: list[Any] = []  # the three parts of each outcome in turn
+        self.starts = [0]  # where each row starts in `cells`
+
+    def __getitem__(self, row: int) -> list[Any]:
+        return self.cells[self.starts[row] : self.starts[row + 1]]
+
+    def outcomes(self, first: int, stop: int) -> list[Outcome]:
+        """The outcomes of a range of rows."""
+        cells = self.cells[self.starts[first] : self.starts[stop]]
+        return list(zip(cells[::3], cells[1::3], cells[2::3], strict=True))
+
+
 class Table:
-    """State number k has `labels[k]`, `menus[k]` and `rows[k]`, all read from the first position with that label."""
+    """State k has `labels[k]`, `menus[k]` and rows from `first_row[k]`, read from the first position so labelled."""
 
     def __init__(self, game: Any, key: Callable[[Position], Label], pays_early: bool, max_rows: int) -> None:
         self.game, self.key, self._pays_early, self._max_rows = game, key, pays_early, max_rows
@@ -30,56 +46,52 @@ class Table:
         self.labels: list[Label] = []
         self.menus: list[Menu] = []
         self.positions: list[Position] = []
-        self.rows: list[list[list[Outcome]]] = []
-        self._nothing = (0.0,) * game.num_players()
-        self.row_count = self._chance_count = 0
+        self.rows, self.first_row = Rows(), [0]
+        self._nothing, self._most_cells = (0.0,) * game.num_players(), 3 * _OUTCOMES_A_ROW * max_rows
         self.starts = self.openings(self._number)
         for position, menu in zip(self.positions, self.menus, strict=True):
-            self.rows.append(self.play(position, product(*menu), self._number))
-        if not self.rows:
+            self.play(position, menu, product(*menu), self._number, self.rows)
+        if not self.labels:
             raise DrmgError("the game ends before anyone moves")
 
     def openings(self, arrive: Arrival) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        self._settle(self.game.new_initial_state(), 1.0, self._nothing, arrive, outcomes)
-        return outcomes
+        rows = Rows()
+        self._settle(self.game.new_initial_state(), 1.0, self._nothing, arrive, rows.cells)
+        rows.starts.append(len(rows.cells))
+        return rows.outcomes(0, 1)
 
-    def play(self, position: Position, joint_actions: Any, arrive: Arrival) -> list[list[Outcome]]:
-        """The outcomes of each of some joint actions."""
+    def play(
+        self, position: Position, menu: Menu, joint_actions: Iterable[Sequence[int]], arrive: Arrival, rows: Rows
+    ) -> None:
+        """Add a row for each of some joint actions."""
         before = tuple(position.returns()) if self._pays_early else self._nothing
-        everyone_moves = position.current_player() == SIMULTANEOUS and all(
-            menu != (WAIT,) for menu in menu_of(position)
-        )
-        rows, clone, settle = [], position.clone, self._settle
+        everyone_moves = position.current_player() == SIMULTANEOUS and (WAIT,) not in menu
         for joint in joint_actions:
-            following = clone()
+            following = position.clone()
             if everyone_moves:
                 following.apply_actions(joint)
             else:
                 make_move(following, joint)
-            outcomes: list[Outcome] = []
-            settle(following, 1.0, before, arrive, outcomes)
-            rows.append(outcomes)
-        return rows
+            self._settle(following, 1.0, before, arrive, rows.cells)
+            rows.starts.append(len(rows.cells))
 
     def _settle(
-        self, position: Position, chance: float, before: tuple[float, ...], arrive: Arrival, outcomes: list[Outcome]
+        self, position: Position, chance: float, before: tuple[float, ...], arrive: Arrival, cells: list[Any]
     ) -> None:
         """Add the outcomes that the chance nodes from here lead to. It uses up `position`, which saves a copy."""
         while (player := position.current_player()) == CHANCE:
             draws = position.chance_outcomes()
-            self._chance_count += len(draws)
-            if self._chance_count > _OUTCOMES_A_ROW * self._max_rows:
+            if len(cells) > self._most_cells:
                 self._refuse(f"more than {_OUTCOMES_A_ROW} × max_rows chance outcomes")
             last, last_chance = draws.pop()
             for draw, its_chance in draws:
-                self._settle(position.child(draw), chance * its_chance, before, arrive, outcomes)
+                self._settle(position.child(draw), chance * its_chance, before, arrive, cells)
             position.apply_action(last)
             chance *= last_chance
         if chance > 0:
             ended = player == TERMINAL
             paid = _change(before, position.returns()) if ended or self._pays_early else self._nothing
-            outcomes.append((ENDED if ended else arrive(position), chance, paid))
+            cells += ENDED if ended else arrive(position), chance, paid
 
     def _number(self, position: Position) -> int:
         label = self.key(position)
@@ -89,9 +101,9 @@ class Table:
             self.labels.append(label)
             self.positions.append(position)
             self.menus.append(menu_of(position))
-            self.row_count += math.prod(map(len, self.menus[-1]))
-            if self.row_count > self._max_rows:
-                self._refuse(f"{self.row_count:,} joint actions in its first {len(self.labels):,} states")
+            self.first_row.append(self.first_row[-1] + math.prod(map(len, self.menus[-1])))
+            if self.first_row[-1] > self._max_rows:
+                self._refuse(f"{self.first_row[-1]:,} joint actions in its first {len(self.labels):,} states")
         return number
 
     def _refuse(self, size: str) -> None:
@@ -103,7 +115,7 @@ class Table:
 
 def menu_of(position: Position) -> Menu:
     """Each player's legal actions."""
-    return tuple(tuple(sorted(position.legal_actions(player))) or (WAIT,) for player in range(position.num_players()))
+    return tuple([tuple(sorted(position.legal_actions(player))) or (WAIT,) for player in range(position.num_players())])
 
 
 def make_move(position: Position, joint_action: Sequence[int]) -> None:

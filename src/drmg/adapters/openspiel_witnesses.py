@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NoReturn
 
-from drmg.adapters.openspiel_table import ENDED, Outcome, Position, Table, menu_of
+from drmg.adapters.openspiel_table import ENDED, Outcome, Position, Rows, Table, menu_of
 from drmg.model.errors import ContradictionError
 from drmg.model.layout import choice_from_menu
 
@@ -29,11 +29,12 @@ def check_key(table: Table, horizon: int, budget: int) -> None:
 def _histories_fit(table: Table, horizon: int, budget: int) -> bool:
     level = [state for state, _, _ in table.starts if state != ENDED]
     for step in range(horizon):
-        budget -= sum(len(table.rows[state]) for state in level)
+        spans = [table.first_row[state : state + 2] for state in level]
+        budget -= sum(stop - first for first, stop in spans)
         if budget < 0:
             return False
         if step + 1 < horizon:
-            level = [each[0] for state in level for row in table.rows[state] for each in row if each[0] != ENDED]
+            level = [state for span in spans for state, _, _ in table.rows.outcomes(*span) if state != ENDED]
     return True
 
 
@@ -86,9 +87,14 @@ def _replay(
     menu, arrivals = table.menus[state], _Arrivals(table)
     if (own_menu := menu_of(position)) != menu:
         _refuse(table, state, position, f"the legal actions are {menu}", f"they are {own_menu}")
-    for joint, found in zip(joint_actions, table.play(position, joint_actions, arrivals.note), strict=True):
-        listed = table.rows[state][choice_from_menu(menu, joint)]
-        if found != listed and not _alike(found, listed):
+    replayed = Rows()
+    table.play(position, menu, joint_actions, arrivals.note, replayed)
+    for number, joint in enumerate(joint_actions):
+        row = table.first_row[state] + choice_from_menu(menu, joint)
+        if replayed[number] == table.rows[row]:
+            continue
+        listed, found = table.rows.outcomes(row, row + 1), replayed.outcomes(number, number + 1)
+        if not _alike(listed, found):
             first, second = _described(table, listed), _described(table, found)
             _refuse(table, state, position, f"the joint action {joint} {first}", f"it {second}")
     return arrivals.reached
