@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.estimation.evidence import HIGH
+from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, ints, runs, starts_of
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH, spread, store
 from drmg.learners.checkpoints import Checkpoint, Course, Task
 from drmg.learners.online import by_agent
 from drmg.model import limits
-from drmg.model.errors import DrmgError, one_of, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, one_of, whole_number
 from drmg.model.mixture import MixturePolicy
 from drmg.model.rows import pick
 from drmg.uncertainty.ball import CONTAMINATION, KernelBall
@@ -25,9 +26,9 @@ from drmg.uncertainty.tv import TV
 from drmg.uncertainty.worst_case import worst_value
 
 # With T draws for each cell, there are this many times √T rounds, and about this many probabilities at most.
-_ROUNDS, _LARGEST_POLICY = 4.0, 30_000_000
+_ROUNDS, _LARGEST_POLICY = 16.0, 30_000_000
 # The practical step size, in units of the noise in Q.
-_BOLDNESS = 2.0
+_BOLDNESS = 1.5
 # The theory's c and δ.
 _THEORY_RATE, _THEORY_FAILURE = 24.0, 0.05
 
@@ -47,7 +48,7 @@ class _Leaders(NamedTuple):
     worth: Floats  # (states, agents, most options): Q
     value: Floats  # (states, agents): of ⟨π, q⟩
     variance: Floats  # (states, agents): of Var_π q
-    noise: Floats  # (states, agents): the same with squared weights
+    noise: Floats  # (states, agents): of the best action's lead over ⟨π, q⟩, with weight and lead both squared
 
 
 def q_ftrl(
@@ -68,12 +69,15 @@ def q_ftrl(
         raise DrmgError(
             f"q-ftrl draws for every step, state and own action, so it needs {cell_count:,} samples or more"
         )
+    if Facts(fixed_rewards=fixed_rewards).fixed_rewards and sampler.fixed_rewards is False:
+        raise ContradictionError("this game's rewards depend on the outcome, which contradicts fixed_rewards=True")
     # Contaminated mass earns the row's lowest reward, which only repeated draws of one joint action can show.
     plain = fictitious or fixed_rewards or sampler.fixed_rewards or not radii.any()
     repeats, size = 1 if plain else each.bit_length(), horizon * states * agents * widest
     rounds = _round_count(rounds, each // repeats, size, theory=theory, fictitious=fictitious)
     limits.refuse_past(limits.MOST_DENSE_ENTRIES, float(size) * rounds, "q-ftrl's rounds × steps × states × actions")
     lines = each // repeats // rounds
+    limits.refuse_past(limits.MOST_STAGE_PAYOFFS, task.budget / horizon / rounds * agents, "one round's draws × agents")
 
     logarithm, span = math.log(max(rounds, 2)), np.maximum(np.ptp(sampler.value_limits()[-2], axis=0), 1e-100)
     memory = logarithm * (_THEORY_RATE if theory else 1.0)
@@ -117,7 +121,9 @@ def _round_count(given: int | None, draws: int, size: int, *, theory: bool, fict
         return int(given)
     if theory:
         return math.isqrt(draws) if fictitious else draws
-    return min(draws, int(_ROUNDS * math.sqrt(draws)), max(32, _LARGEST_POLICY // size))
+    most = min(int(_ROUNDS * math.sqrt(draws)), max(32, _LARGEST_POLICY // size))
+    # All rounds are equally large, so this many leave the fewest draws unused.
+    return draws // -(-draws // most)
 
 
 def _cells_of(options: Ints) -> _Cells:
@@ -178,19 +184,21 @@ def _estimate(
 def _follow(
     options: Ints, latest: Floats, play: Floats, rate: float, step_sizes: Floats, leaders: _Leaders, next_play: Floats
 ) -> None:
-    """Without `step_sizes`, each agent takes its own from the noise that it has seen."""
+    """Without `step_sizes`, each agent takes its own from how far single rounds have left it behind."""
     for state in range(len(options)):
         for agent, count in enumerate(options[state]):
             drawn, worth, mean, variance, best = latest[state, agent], leaders.worth[state, agent], 0.0, 0.0, -np.inf
+            top = -np.inf
             for place in range(count):
                 mean += play[state, agent, place] * drawn[place]
                 worth[place] += rate * (drawn[place] - worth[place])
                 best = max(best, worth[place])
+                top = max(top, drawn[place])
             for place in range(count):
                 variance += play[state, agent, place] * (drawn[place] - mean) ** 2
             leaders.value[state, agent] += rate * (mean - leaders.value[state, agent])
             leaders.variance[state, agent] += rate * (variance - leaders.variance[state, agent])
-            noise = leaders.noise[state, agent] = (1 - rate) ** 2 * leaders.noise[state, agent] + rate**2 * variance
+            noise = leaders.noise[state, agent] = (1 - rate) ** 2 * leaders.noise[state, agent] + (rate * (top - mean)) ** 2
             size, total = step_sizes[agent] if len(step_sizes) else _BOLDNESS / math.sqrt(noise + 1e-300), 0.0
             for place in range(count):
                 next_play[state, agent, place] = math.exp(max(size * (worth[place] - best), -600.0))

@@ -27,7 +27,7 @@ class Sampler(ABC):
     discount: float
     initial: Floats  # (states,)
     reward_range: Floats  # (2, seats)
-    fixed_rewards: bool  # whether rewards are known to depend on the state and the actions alone
+    fixed_rewards: bool | None  # whether rewards depend on the state and the actions alone, if that is known
 
     def __init__(self, seed: int) -> None:
         self.samples = 0
@@ -105,7 +105,7 @@ class _GameSampler(Sampler):
 class _FunctionSampler(Sampler):
     def __init__(self, simulator: Simulator, seed: int) -> None:
         super().__init__(seed)
-        self._simulator, self.fixed_rewards = simulator, False
+        self._simulator, self.fixed_rewards = simulator, None
         self.discount, self.initial, self.reward_range = simulator.discount, simulator.initial, simulator.reward_range
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 
 from drmg.estimation.counts import Counts
 from drmg.estimation.evidence import HIGH, LOW
+from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH
@@ -22,9 +23,10 @@ from drmg.planning.passes import new_valuation
 from drmg.planning.row_values import Outlook, new_row_scratch, value_rows
 
 # The practical step size, in units of the noise in an agent's targets, and the practical implicit exploration.
-_BOLDNESS, _EXPLORATION = 1.0, 1.0
-# After k episodes, a batch holds this many times √k.
-_BATCH = 1.0
+_BOLDNESS, _EXPLORATION = 1.0, 0.5
+# The practical bonus, in units of the reward range times Aᵢ / √t.
+_OPTIMISM = 0.03
+_DRAWS_IN_A_CALL = 1 << 18
 _THEORY_FAILURE = 0.05
 
 
@@ -36,7 +38,8 @@ class _Step(NamedTuple):
     visits: Floats  # (states,): t
     unclipped: Floats  # (states, agents): Ṽ
     values: Floats  # (states, agents): V
-    variance: Floats  # (states, agents): of the targets y
+    mean: Floats  # (states, agents): of the targets y
+    variance: Floats  # (states, agents): likewise
     losses: Floats  # (states, agents, most options, most options)
     play: Floats  # (states, agents, most options)
 
@@ -55,7 +58,7 @@ def v_learning(
     task.refuse_target()
     task.require_notion("cce", "ce")
     theory = one_of("constants", constants, ("practical", "theory")) == "theory"
-    extra = None if oracle_samples is None else whole_number("oracle_samples", oracle_samples, 0, 1_000_000)
+    extra = None if oracle_samples is None else whole_number("oracle_samples", oracle_samples, 0, _DRAWS_IN_A_CALL - 1)
     sampler, outline, rng = task.sampler, task.sampler.outline, task.sampler.learner_rng
     (_, agents, widest), horizon, states = outline.menus.shape, outline.frame.horizon, len(outline.frame.states)
     limits.refuse_past(limits.MOST_DENSE_ENTRIES, float(horizon) * states * agents * widest**2, "V-learning's losses")
@@ -64,18 +67,20 @@ def v_learning(
 
     span = np.maximum(np.ptp(sampler.value_limits()[-2], axis=0), 1e-100)
     logarithm = math.log(agents * horizon * states * widest * task.budget / _THEORY_FAILURE)
-    chosen = _Constants(theory, float(horizon), horizon * span, theory * span * math.sqrt(horizon**3 * logarithm))
+    optimism = math.sqrt(horizon**3 * logarithm) if theory else _OPTIMISM
+    chosen = _Constants(theory, float(horizon), horizon * span, span * optimism)
     steps = [_new_step(task, step) for step in range(horizon)]
     aheads = [*(each.values for each in steps[1:]), np.zeros((states, agents))]
-    oracle, choose, learn = _Oracle(task, noisy=noisy_rewards), direct(_choose), direct(_learn)
+    oracle, choose, learn = _Oracle(task, noisy=Facts(noisy_rewards=noisy_rewards).noisy_rewards), direct(_choose), direct(_learn)
     keep, advice, thresholds = np.ones(states), np.zeros((widest, widest)), np.cumsum(sampler.initial)
     entries: list[tuple[Ints, Floats, Floats]] = []
     sizes, played = [], 0
 
     for stop in sorted({task.budget >> halvings for halvings in range(max(1, task.budget.bit_length() - 6))}):
         while played < stop:
-            size = 1 if theory else min(stop - played, max(4, int(_BATCH * math.sqrt(played))))
             draws = 1 + (3 + int(played ** (1 / 3) / 2) if extra is None else extra)
+            # A policy held for √k episodes is stale by a share of the data that goes to 0.
+            size = 1 if theory else min(stop - played, max(4, math.isqrt(played)), _DRAWS_IN_A_CALL // draws)
             here = ints(np.searchsorted(thresholds, rng.random(size) * thresholds[-1], side="right"))
             for step, held in enumerate(steps):
                 here = here[held.options[here, 0] > 0]
@@ -105,7 +110,8 @@ def _new_step(task: Task, step: int) -> _Step:
     nodes = outline.nodes_at(step)
     options, play = ints(outline.options[nodes]), floats(outline.uniform_play(nodes))
     hopeful, losses = floats(bounds[HIGH] * (options > 0)), np.zeros((*play.shape, play.shape[2]))
-    return _Step(options, bounds, np.zeros(len(nodes)), hopeful.copy(), hopeful, np.zeros(options.shape), losses, play)
+    mean, variance = np.zeros((2, *options.shape))
+    return _Step(options, bounds, np.zeros(len(nodes)), hopeful.copy(), hopeful, mean, variance, losses, play)
 
 
 class _Oracle:
@@ -174,7 +180,8 @@ def _learn(
                 loss = held.limits[LOW, agent] + constants.scale[agent] - target
             else:
                 # A loss measured from the running mean has far less variance than one measured from H.
-                loss, floor = (held.unclipped[state, agent] - target) * (visits > 1.0), _EXPLORATION * floor
+                loss, floor = (held.mean[state, agent] - target) * (visits > 1.0), _EXPLORATION * floor
+                held.mean[state, agent] += rate * (target - held.mean[state, agent])
                 held.variance[state, agent] += rate * (loss * loss - held.variance[state, agent])
             bear_loss(
                 held.losses[state, agent], held.play[state, agent], count, places[episode, agent], loss, rate, floor
