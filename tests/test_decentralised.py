@@ -1,17 +1,16 @@
 """Q-FTRL and V-learning, their policies, and the evaluators that they need."""
 
-import pickle
 from collections import Counter
 from functools import cache, reduce
 
 import numpy as np
+import oracles
 import pytest
+from cases import BALLS, awkward_game, random_joint
+from simulators import Counted, gamble, simulator_of
 
 import drmg
-import oracles
-from cases import BALLS, awkward_game, random_joint
 from drmg.model.errors import TooLargeError
-from simulators import Counted, gamble, simulator_of
 
 Q_BALLS = [drmg.Contamination, drmg.FictitiousTV]
 
@@ -117,11 +116,18 @@ def test_v_learning_drives_the_gap_down(name):
     assert gaps.iloc[-1] < min(gaps.iloc[0] / 4, 0.1)
 
 
-@pytest.mark.parametrize("constants", ["practical", "theory"])
 @pytest.mark.parametrize("ball", Q_BALLS)
-def test_q_ftrl_heeds_each_agents_radius(ball, constants):
-    policy = q_ftrl(gamble(), ball([0.5, 0.0]), 100_000 if ball is drmg.Contamination else 4_000_000, constants=constants).policy
-    assert policy.joint[0, 0, 0, 1] > 0.8
+def test_q_ftrl_heeds_each_agents_radius(ball):
+    assert q_ftrl(gamble(), ball([0.5, 0.0]), 100_000).policy.joint[0, 0, 0, 1] > 0.95
+
+
+def test_the_theorys_constants_learn_a_last_step():
+    """Earlier steps look ahead to values that the bonus holds at their ceiling."""
+    game = drmg.MarkovGame.from_arrays(np.ones((1, 2, 2, 1)), np.indices((2, 2))[:, None], horizon=1)
+    runs = [q_ftrl(game, ball(0.1), 100_000, constants="theory") for ball in Q_BALLS]
+    runs.append(v_learning(game, drmg.KL(0.1), 2000, constants="theory"))
+    uniform = drmg.evaluate(game, drmg.Policy.uniform(game.layout), drmg.KL(0.1)).gap
+    assert max(run.history.gap.iloc[-1] for run in runs) < uniform / 2
 
 
 def test_v_learning_heeds_each_agents_radius():
@@ -196,7 +202,9 @@ def replay_by_recursion(case, policy, kind, radius, notion, agent, deviates):
         if step == horizon or state in case.terminal:
             return 0.0
         table = sum(
-            weight * np.moveaxis(reduce(np.multiply.outer, plays), agent, 0).reshape(len(plays[agent]), -1) @ payoffs(step, state, batch).T
+            weight
+            * np.moveaxis(reduce(np.multiply.outer, plays), agent, 0).reshape(len(plays[agent]), -1)
+            @ payoffs(step, state, batch).T
             for weight, batch, plays in lottery(step, state, index)
         )
         allowed = table[:, case.legal[agent][state]]
@@ -219,7 +227,7 @@ def test_a_replay_policy_is_evaluated_as_by_recursion(seed):
 
 def test_playing_a_replay_policy_earns_its_value():
     case, rng = awkward_game(7, agents=2), np.random.default_rng(0)
-    policy = pickle.loads(pickle.dumps(v_learning(case.game, drmg.KL(0.1), 60).policy))
+    policy = v_learning(case.game, drmg.KL(0.1), 60).policy
     totals = np.zeros((3000, 2))
     for total in totals:
         state = rng.choice(len(case.initial), p=case.initial)

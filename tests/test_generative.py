@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from cases import BALLS, NOTIONS, awkward_game, reference_file
+from simulators import Counted, gamble, simulator_of
 
 import drmg
-from cases import BALLS, NOTIONS, awkward_game, reference_file
 from drmg.model.errors import ContradictionError
-from simulators import Counted, gamble, simulator_of
 
 ALGORITHMS = {"certified": drmg.TV, "dr-nvi": drmg.TV, "q-ftrl": drmg.Contamination}
 
@@ -40,7 +40,11 @@ def test_a_simulator_is_learned_as_its_game(algorithm, seed):
 def test_every_draw_is_counted_and_the_budget_holds(algorithm, samples):
     counted, reports = Counted(coin().function), []
     run = drmg.learn_generative(
-        coin(counted), ALGORITHMS[algorithm](0.1), samples=samples, algorithm=algorithm, progress=lambda *news: reports.append(news)
+        coin(counted),
+        ALGORITHMS[algorithm](0.1),
+        samples=samples,
+        algorithm=algorithm,
+        progress=lambda *news: reports.append(news),
     )
     assert 0.7 * samples <= counted.draws == run.samples == run.history.samples.iloc[-1] <= samples
     assert reports[-1][:2] == (run.samples, samples)
@@ -77,6 +81,16 @@ def test_steps_may_keep_their_own_counts():
     assert run.samples % (game.horizon * game.layout.row_count) == 0
     assert run.policy.layout.layers == game.horizon
     assert run.history.gap.iloc[-1] < 0.02
+
+
+@pytest.mark.parametrize("algorithm", ["certified", "dr-nvi"])
+def test_a_game_over_counts_is_learned_by_its_rows(algorithm):
+    game, ball = drmg.load_game("channel"), drmg.TV(0.05)
+    run = drmg.learn_generative(game, ball, samples=1_000_000, algorithm=algorithm)
+    assert run.history.gap.iloc[-1] < drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap / 10
+    assert run.certificate is None or run.history.gap.iloc[-1] <= run.certificate.gap
+    with pytest.raises(drmg.DrmgError, match="counts of actions"):
+        drmg.learn_generative(game, drmg.Contamination(0.05), samples=1_000_000, algorithm="q-ftrl")
 
 
 def test_noise_is_averaged_only_when_declared():

@@ -198,7 +198,9 @@ def _follow(
                 variance += play[state, agent, place] * (drawn[place] - mean) ** 2
             leaders.value[state, agent] += rate * (mean - leaders.value[state, agent])
             leaders.variance[state, agent] += rate * (variance - leaders.variance[state, agent])
-            noise = leaders.noise[state, agent] = (1 - rate) ** 2 * leaders.noise[state, agent] + (rate * (top - mean)) ** 2
+            noise = leaders.noise[state, agent] = (1 - rate) ** 2 * leaders.noise[state, agent] + (
+                rate * (top - mean)
+            ) ** 2
             size, total = step_sizes[agent] if len(step_sizes) else _BOLDNESS / math.sqrt(noise + 1e-300), 0.0
             for place in range(count):
                 next_play[state, agent, place] = math.exp(max(size * (worth[place] - best), -600.0))

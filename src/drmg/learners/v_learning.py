@@ -71,7 +71,11 @@ def v_learning(
     chosen = _Constants(theory, float(horizon), horizon * span, span * optimism)
     steps = [_new_step(task, step) for step in range(horizon)]
     aheads = [*(each.values for each in steps[1:]), np.zeros((states, agents))]
-    oracle, choose, learn = _Oracle(task, noisy=Facts(noisy_rewards=noisy_rewards).noisy_rewards), direct(_choose), direct(_learn)
+    oracle, choose, learn = (
+        _Oracle(task, noisy=Facts(noisy_rewards=noisy_rewards).noisy_rewards),
+        direct(_choose),
+        direct(_learn),
+    )
     keep, advice, thresholds = np.ones(states), np.zeros((widest, widest)), np.cumsum(sampler.initial)
     entries: list[tuple[Ints, Floats, Floats]] = []
     sizes, played = [], 0
