@@ -135,7 +135,7 @@ def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> I
             f"{tuple(labels[codes[entry]] for labels, codes in actions)} is not a legal joint action in "
             f"{layout.describe_node(nodes[entry])}, where the agents have {layout.legal_actions(nodes[entry])}",
         )
-    return row
+    return ints(row)
 
 
 def _rows(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
