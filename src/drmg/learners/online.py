@@ -41,6 +41,7 @@ class Problem(NamedTuple):
     horizon: int
     reward_range: Any
     discount: float = 1.0
+    changes_with_step: bool = False
 
 
 class Assessment(NamedTuple):
@@ -59,7 +60,8 @@ def problem_of(game: object) -> Briefing | Problem:
     if isinstance(game, MarkovGame):
         return Briefing.of(game)
     if isinstance(game, Environment):
-        return Problem(game.agents, game.actions, game.horizon, game.reward_range, getattr(game, "discount", 1.0))
+        optional = getattr(game, "discount", 1.0), getattr(game, "changes_with_step", False)
+        return Problem(game.agents, game.actions, game.horizon, game.reward_range, *optional)
     raise DrmgError(
         f"a {type(game).__name__} is neither a MarkovGame nor an environment; "
         "use drmg.load_game for a file or a name, and drmg.adapters for another library's environment"
@@ -85,10 +87,12 @@ class OnlineLearner(ABC):
         self.equilibrium = one_of("equilibrium", equilibrium, NOTIONS)
         self.starts: Counts | None = None
         self._known: Briefing | None = None
+        if problem.layout.layers > 1 if isinstance(problem, Briefing) else problem.changes_with_step:
+            if stationary:
+                raise DrmgError("stationary=True would share counts across steps, but this game changes with the step")
+            stationary = False
         if isinstance(problem, Briefing):
             layout = problem.layout
-            if stationary and layout.layers > 1:
-                raise DrmgError("stationary=True would share counts across steps, but this game changes with the step")
             rows = layout.row_count * (layout.horizon // layout.layers if stationary is False else 1)
             limits.refuse_past(limits.MOST_LEARNED_ROWS, rows, "the rows to learn")
             self._known = problem.by_step() if stationary is False else problem
