@@ -146,7 +146,8 @@ def test_an_exported_game_refuses_illegal_play():
 @pytest.mark.parametrize(("name", "stationary"), [("masked", True), ("worst case", False)])
 def test_a_live_certificate_holds_on_the_exported_game(name, stationary):
     game = GAMES[name]()
-    run = drmg.learn(connect(game), BALL, episodes=2000, stationary=stationary)
+    run = drmg.learn(connect(game), BALL, episodes=2000)
+    assert run.policy.layout.layers == (1 if stationary else game.horizon)
     truth = drmg.evaluate(game, run.policy, BALL)
     assert truth.gap <= run.certificate.gap < 2
     assert (truth.values >= run.certificate.values).all()

@@ -28,6 +28,7 @@ class LivePettingZoo:
         # An exported game keeps its labels, so that a policy learned here can be evaluated on that game.
         exported = isinstance(env, GameEnv) and state is None
         self.actions: tuple[tuple[Label, ...], ...] = env.game.actions if exported else numbers
+        self.changes_with_step = exported and env.game.layout.layers > 1
         self._state = env.label_of if exported else state
         self._numbers = [dict(zip(*pair, strict=True)) for pair in zip(self.actions, numbers, strict=True)]
         self._present: Collection[Any] = ()
