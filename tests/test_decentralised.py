@@ -171,6 +171,15 @@ def test_a_mixture_plays_its_joint_distribution():
         assert count / 4000 == pytest.approx(joint[1, 2][action], abs=0.03)
 
 
+def test_a_mixture_can_be_logged_and_certified():
+    game, ball = gamble(), drmg.Contamination(0.1)
+    policy = q_ftrl(game, ball, 10_000).policy
+    log = drmg.play(game, policy, episodes=500)
+    assert log.equals(drmg.play(game, policy.to_policy(), episodes=500))
+    bound = drmg.certify(log, policy, ball, horizon=2, reward_range=(0, 1), actions=game.actions)
+    assert bound.gap >= drmg.evaluate(game, policy, ball).gap
+
+
 def replay_by_recursion(case, policy, kind, radius, notion, agent, deviates):
     visits, horizon, states = policy.visits, case.horizon, range(len(case.initial))
 
@@ -248,6 +257,8 @@ def test_a_replay_policy_is_never_taken_for_a_markov_one():
     for call in (lambda: check.best_response(0), lambda: check.values_at(0, 0), policy.to_table):
         with pytest.raises(drmg.DrmgError, match="not Markov"):
             call()
+    with pytest.raises(drmg.DrmgError, match="not Markov"):
+        drmg.play(game, policy, episodes=1)
     with pytest.raises(drmg.DrmgError, match="right after step 1"):
         policy.act(2, 0)
     with pytest.raises(drmg.DrmgError, match="same agents, states"):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from drmg.equilibria.stage import CCE
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Flags, runs
 from drmg.learners.logged import Table, as_frame, shares_counts, study
@@ -18,8 +19,10 @@ from drmg.model.errors import DrmgError
 from drmg.model.layout import Layout
 from drmg.model.log_layout import Moves, allow_moves, choices_in, layout_of, menus_of, moves_of
 from drmg.model.log_table import log_from_table
+from drmg.model.mixture import MixturePolicy
 from drmg.model.policy import Entries, Policy
 from drmg.model.policy_table import policy_from_table
+from drmg.model.replay import ReplayPolicy
 from drmg.planning.certificate import Certificate, certificate_for
 from drmg.planning.evaluation import policy_for
 from drmg.planning.knowledge import Knowledge, certifiable
@@ -52,6 +55,8 @@ def certify(
     certifiable(ball)
     if isinstance(policy, pd.DataFrame | str | os.PathLike):
         policy = policy_from_table(as_frame(policy), None, horizon)
+    elif isinstance(policy, MixturePolicy | ReplayPolicy):
+        policy = policy_for(policy.outline.layout, policy, CCE)
     with naming_source(frame := as_frame(log)):
         steps = log_from_table(frame, horizon)
         menus = menus_of(steps, actions)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from drmg.equilibria.stage import CCE
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import kernel
 from drmg.model import limits
@@ -15,12 +16,15 @@ from drmg.model.policy import Policy
 from drmg.model.rows import Rows, pick
 from drmg.model.stages import node_at
 from drmg.model.support import Support
+from drmg.planning.evaluation import AnyPolicy, policy_for
 from drmg.planning.solution import known_game
 
 _STEPS_IN_A_CALL = 1_000_000
 
 
-def play(game: MarkovGame, policy: Policy | ArrayLike | None = None, *, episodes: int, seed: int = 0) -> pd.DataFrame:
+def play(
+    game: MarkovGame, policy: AnyPolicy | ArrayLike | None = None, *, episodes: int, seed: int = 0
+) -> pd.DataFrame:
     """A log table of some episodes. `policy` is a Policy or a joint array; by default every agent plays at random.
 
     With one seed, a longer log begins with the shorter one.
@@ -29,7 +33,7 @@ def play(game: MarkovGame, policy: Policy | ArrayLike | None = None, *, episodes
     limits.refuse_past(limits.MOST_TRANSITIONS, whole_number("episodes", episodes, 1) * horizon, "episodes × steps")
     if policy is None:
         policy = Policy.uniform(layout)
-    support = (policy.on(layout) if isinstance(policy, Policy) else Policy.from_joint(layout, policy)).support
+    support = policy_for(layout, policy, CCE).support
     # A stream of its own, or a learner with the same seed would meet the same luck again.
     rng, parts, batch = np.random.default_rng([whole_number("seed", seed), 2]), [], _STEPS_IN_A_CALL // horizon
     thresholds = np.cumsum(game.initial)

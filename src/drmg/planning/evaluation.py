@@ -30,7 +30,7 @@ from drmg.uncertainty.fictitious_tv import FictitiousTV
 # The tracks of an evaluation.
 RULES = (FOLLOW, DEVIATE)
 AnyPolicy = Policy | LinearPolicy | MixturePolicy | ReplayPolicy
-_NOT_MARKOV = "V-learning's policy is not Markov, so it can only be played, and evaluated from the start"
+_NOT_MARKOV = "V-learning's policy is not Markov, so it can only act step by step, and be evaluated from the start"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
