@@ -169,7 +169,7 @@ def test_a_contradiction_keeps_the_data_and_names_the_flag(command):
 
 
 def test_a_simulator_serves_as_the_game(command):
-    proof = command("learn test_command:coin_simulator --tv 0 --samples 20000 --json").json["certificate"]
+    proof = command("learn test_command:coin_simulator --tv 0 --samples 2e4 --json").json["certificate"]
     assert 1.9 < proof["values"][0] <= 2
 
 
@@ -259,12 +259,16 @@ import sys
 from drmg.cli.main import app
 for line in {lines}:
     app(line, standalone_mode=False)
-    slow = {{"numba", "pandas", "matplotlib", "scipy", "rich", *(["numpy"] * (line != ["games"]))}} & set(sys.modules)
-    assert not slow, (line, slow)
+    slow = {{"numba", "pandas", "matplotlib", "scipy", "rich", *["numpy", "pydantic"] * (line != ["games"])}}
+    assert not slow & set(sys.modules), (line, slow & set(sys.modules))
 """
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert shown.returncode == 0, shown.stderr
     assert "cars=2" in shown.stdout
+
+
+def test_version(command):
+    assert command("--version").out == f"drmg {drmg.__version__}\n"
 
 
 def test_the_notice_shows_only_when_a_kernel_compiles(capsys):

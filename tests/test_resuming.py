@@ -262,6 +262,19 @@ def test_a_simulated_run_goes_on_once_the_contradicted_fact_is_dropped():
     assert resumed.certificate.gap >= drmg.evaluate(game, resumed.policy, BALL).gap
 
 
+def test_algorithms_that_cannot_resume_still_hand_over_their_latest_policy():
+    game, ball = drmg.load_game(GAME), drmg.KL(0.1)
+    run = stopped_after(600, game, ball, algorithm="v-learning", episodes=2000)
+    assert run.stopped == "interrupted"
+    assert drmg.evaluate(game, run.policy, ball).gap == run.history["gap"].iloc[-1]
+    with pytest.raises(drmg.DrmgError, match="cannot resume"):
+        drmg.learn(game, ball, resume=run)
+    with pytest.raises(ContradictionError) as caught:
+        drmg.learn_generative(game, ball, samples=100_000, min_probability=0.3)
+    assert (caught.value.run.stopped, caught.value.run.certificate) == ("contradiction", None)
+    assert "certificate" not in caught.value.run.history
+
+
 def test_a_ball_of_your_own_must_be_given_again(tmp_path):
     class Tilt(drmg.Ball):
         depends_on_values_alone = True

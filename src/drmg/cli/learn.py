@@ -15,7 +15,7 @@ from drmg.cli.runs import FILES, present, rescuing
 from drmg.cli.sources import is_known, log_settings, open_anything
 from drmg.cli.waiting import progress_bar, working
 from drmg.learners.catalogue import ALGORITHMS, ENTRY_POINTS, find_algorithm
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, whole_number
 
 if TYPE_CHECKING:
     from drmg.learners.run import Run
@@ -39,8 +39,8 @@ def learn(
     initial: options.Initial = None,
     discount: options.Discount = None,
     algorithm: Annotated[str | None, flag(f"{_ALGORITHM_HELP} The default is certified.", "NAME")] = None,
-    episodes: Annotated[int | None, flag("The most episodes to play.", "K")] = None,
-    samples: Annotated[int | None, flag("Draw at most this many steps, from any state, and play none.", "N")] = None,
+    episodes: Annotated[float | None, flag("The most episodes to play, such as 1e6.", "K")] = None,
+    samples: Annotated[float | None, flag("Draw at most this many steps, from any state, and play none.", "N")] = None,
     target_gap: Annotated[float | None, flag("Stop once the gap is shown to be this small.", "G")] = None,
     seed: Annotated[int | None, flag("The random seed (default 0).", "N")] = None,
     objective: Annotated[str | None, flag("Explore for the certificate (default), or for low regret.", "AIM")] = None,
@@ -62,7 +62,9 @@ def learn(
     """Learn a robust equilibrium from data, and prove how good it is."""
     earlier = _earlier_run(out, resume)
     ball, span = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv), range_from(reward_range)
-    settings = given(episodes=episodes, samples=samples, target_gap=target_gap, seed=seed, log=log)
+    budgets = given(episodes=episodes, samples=samples)
+    settings: dict[str, Any] = {name: whole_number(f"--{name}", size, 1) for name, size in budgets.items()}
+    settings |= given(target_gap=target_gap, seed=seed, log=log)
     settings |= given(objective=objective, bonus_scale=bonus_scale, confidence=confidence, stationary=stationary)
     settings |= given(min_probability=min_probability, states=states, actions=actions_from(actions))
     settings |= given(fixed_rewards=fixed_rewards or None, noisy_rewards=noisy_rewards or None)

@@ -30,14 +30,19 @@ app.command()(certify.certify)
 app.command()(games.games)
 
 
-@app.callback(invoke_without_command=True)
-def _about(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+# Typer's own --help is None when absent, and checking that would double the time of every command's help.
+@app.callback(invoke_without_command=True, add_help_option=False)
+def _about(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    asks_help: Annotated[bool, typer.Option("-h", "--help", help="Show this message and exit.")] = False,
+) -> None:
     """Learn, solve and check distributionally robust Markov games.
 
     Try: drmg learn intersection --tv 0.1
     """
-    if version:
-        print(f"drmg {drmg.__version__}")
+    if version or asks_help:
+        print(f"drmg {drmg.__version__}" if version else context.get_help())
         raise typer.Exit
 
 

@@ -116,7 +116,8 @@ def _rescue(run: Run, out: Path | None) -> None:
         advice = f"give the same command with --out {folder} --resume"
         if run.stopped == "contradiction":
             advice = "mend the cause, and " + (advice if run.log is None else f"start anew with --log {folder / LOG}")
-        note(f"Stopped after {run.episodes:,} episodes, which are saved in {folder / RUN}.")
+        spent = f"{run.episodes:,} episodes" if run.episodes else f"{run.samples:,} samples"
+        note(f"Stopped after {spent}. The run so far is saved in {folder / RUN}.")
         if run.memory:
             note(f"To go on, {advice}")
         return

@@ -8,9 +8,9 @@ import pandas as pd
 from drmg.equilibria.stage import NOTIONS
 from drmg.learners.catalogue import Algorithm
 from drmg.learners.online import by_agent
-from drmg.learners.run import Run
+from drmg.learners.run import Run, without_proofs
 from drmg.learners.sampling import Sampler, sampler_of
-from drmg.model.errors import DrmgError, one_of, real_number, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.planning.certificate import Certificate
 from drmg.planning.evaluation import AnyPolicy, evaluate
@@ -69,25 +69,29 @@ def run_course(
     target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
     task = Task(algorithm.name, sampler_of(game, seed), ball, notion, budget, target)
     history: list[dict[str, float]] = []
-    for news in algorithm.load()(task, **settings):
-        if isinstance(news, Checkpoint):
-            last, line = news, {"episodes": news.episodes} if news.episodes else {}
-            history.append({**line, "samples": task.sampler.samples, **news.figures})
-            if judge and isinstance(game, MarkovGame):
-                check = evaluate(game, news.policy, task.ball, task.equilibrium)
-                history[-1] |= {"gap": check.gap, **by_agent("value", game.agents, check.values)}
-        if progress is not None:
-            spent = (news.episodes or task.sampler.samples) if isinstance(news, Checkpoint) else news
-            progress(spent, task.budget, history[-1] if history else {})
-    return Run(
-        last.policy,
-        last.certify() if last.certify else None,
-        pd.DataFrame(history),
-        last.episodes,
-        task.sampler.samples,
-        task.algorithm,
-        task.ball,
-        task.equilibrium,
-        "target" if last.on_target else "budget",
-        {unit: budget, "target_gap": target_gap, "seed": seed, **settings},
-    )
+
+    def result(certificate: Certificate | None, stopped: str) -> Run:
+        given = {unit: budget, "target_gap": target_gap, "seed": seed, **settings}
+        spent = last.episodes, task.sampler.samples
+        return Run(
+            last.policy, certificate, pd.DataFrame(history), *spent, task.algorithm, ball, notion, stopped, given
+        )
+
+    try:
+        for news in algorithm.load()(task, **settings):
+            if isinstance(news, Checkpoint):
+                last, line = news, {"episodes": news.episodes} if news.episodes else {}
+                history.append({**line, "samples": task.sampler.samples, **news.figures})
+                if judge and isinstance(game, MarkovGame):
+                    check = evaluate(game, news.policy, task.ball, task.equilibrium)
+                    history[-1] |= {"gap": check.gap, **by_agent("value", game.agents, check.values)}
+            if progress is not None:
+                spent = (news.episodes or task.sampler.samples) if isinstance(news, Checkpoint) else news
+                progress(spent, task.budget, history[-1] if history else {})
+    except BaseException as error:
+        if history:
+            contradicted = isinstance(error, ContradictionError)
+            history[:] = without_proofs(history) if contradicted else history
+            error.run = result(None, "contradiction" if contradicted else "interrupted")  # type: ignore[attr-defined]
+        raise
+    return result(last.certify() if last.certify else None, "target" if last.on_target else "budget")

@@ -63,7 +63,7 @@ def terms_of(game: Any, learner: OnlineLearner, chosen: Algorithm, settings: Map
 def run_to_resume(resume: Run | FilePath, terms: Terms, budget: int) -> Run:
     run = resume if isinstance(resume, Run) else load(resume)
     if not isinstance(run, Run) or "terms" not in run.memory:
-        raise DrmgError(f"cannot resume {run!r}: only a run that was learned online can go on")
+        raise DrmgError(f"cannot resume {run!r}: only online runs of certified, mornavi and multi-nash-vi can go on")
     with reading("the run to resume"):
         earlier = {str(name): str(text) for name, text in run.memory["terms"].items()}
     changed = [name for name in terms | earlier if earlier.get(name) != terms.get(name)]

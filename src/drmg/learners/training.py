@@ -14,7 +14,7 @@ from drmg.learners.arenas import LiveArena, SimulatedArena
 from drmg.learners.memory import live_memory, restore_live, restore_simulated, simulated_memory
 from drmg.learners.online import Assessment, OnlineLearner
 from drmg.learners.resuming import Checkpoints, Terms
-from drmg.learners.run import Run
+from drmg.learners.run import Run, without_proofs
 from drmg.model.errors import ContradictionError, real_number, whole_number
 from drmg.model.policy import Policy
 from drmg.planning.certificate import Certificate
@@ -122,11 +122,7 @@ class Training:
         policy = self._latest.policy if self._latest else Policy.uniform(self._learner.atlas.layout)
         if not isinstance(error, ContradictionError):
             return self._run(policy, None, self._history, "interrupted")
-        unproved = [
-            {name: each for name, each in line.items() if not name.startswith(("certificate", "guarantee_"))}
-            for line in self._history
-        ]
-        return self._run(policy, None, unproved, "contradiction")
+        return self._run(policy, None, without_proofs(self._history), "contradiction")
 
     def _run(self, policy: Policy, proof: Certificate | None, history: list[dict[str, float]], stopped: str) -> Run:
         learner, arena = self._learner, self._arena
