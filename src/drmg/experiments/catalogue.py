@@ -14,4 +14,6 @@ REPRODUCTIONS = {
     "support-shift": Experiment("support_shift:support_shift", "Linear regret, and a certificate that stays open"),
     "joint-actions": Experiment("joint_actions:joint_actions", "Regret against episodes and joint actions"),
     "scaling": Experiment("scaling:scaling", "Samples to a given gap against horizon, states and radius"),
+    "many-agents": Experiment("many_agents:many_agents", "Samples, time and memory against the number of agents"),
+    "linear": Experiment("linear:linear", "A linear game learned with and without a ball, then perturbed"),
 }

@@ -1,0 +1,143 @@
+"""Samples, time and memory against the number of agents, for three ways to learn one congestion game."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from drmg.experiments.reproducing import Reproduction, Workshop
+from drmg.games.congestion import congestion
+from drmg.kernels.arrays import Floats, Ints
+from drmg.learners.generative import learn_generative
+from drmg.learners.learning import learn
+from drmg.learners.run import Run
+from drmg.model.count_game import CountGame
+from drmg.model.environment import Briefing
+from drmg.model.simulator import Simulator
+from drmg.planning.evaluation import evaluate
+from drmg.plots.studies import draw, mark_values
+from drmg.plots.style import new_figure, tidy
+from drmg.uncertainty.contamination import Contamination
+
+AGENTS = {"by counts": (3, 5, 7, 15, 30, 60), "by joint action": (3, 5, 7), "q-ftrl": (3, 5, 7, 15, 30)}
+# The one ball that all three take, and the gap to reach, as a share of the range of returns.
+RADIUS, TARGET = 0.1, 0.02
+_MOST_SAMPLES = 20_000_000
+_MEASURES = {"samples": "Samples", "seconds": "Time", "megabytes": "Peak memory while learning"}
+
+
+def many_agents(workshop: Workshop) -> Reproduction:
+    jobs, lines = [(way, agents) for way, sizes in AGENTS.items() for agents in sizes], []
+    for way, agents in jobs:
+        lines.append({"learner": way, "agents": agents, **_measured(way, congestion(agents, levels=1, horizon=4))})
+        if workshop.progress is not None:
+            workshop.progress(len(lines), len(jobs), {})
+    data = pd.DataFrame(lines)
+    figure, panels = new_figure(3)
+    figure.suptitle(f"Reaching a gap of {TARGET:.0%} of the range of returns, in a congestion game with 3 roads")
+    for axes, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
+        for number, (learner, own) in enumerate(data.groupby("learner", sort=False)):
+            label = f"{learner} ({'exact gap' if learner == 'q-ftrl' else 'certified'})"
+            draw(axes, pd.DataFrame({"mean": own.set_index("agents")[measure]}), number, label)
+        axes.set(xscale="log", yscale="log")
+        mark_values(axes, AGENTS["by counts"])
+        tidy(axes, "agents", measure, title, legend=measure == "samples")
+    last = data.groupby("learner", sort=False).last().to_dict("index")
+    findings = [
+        f"Learning {way}, {line['agents']} agents took {line['samples']:,} samples, {line['seconds']:.2g} s and "
+        f"{line['megabytes']:.1f} MB, and ended with an exact gap of {line['gap']:.3f}."
+        for way, line in last.items()
+    ]
+    findings.append(
+        f"Of {len(data)} runs, {(data['gap'] > data['target']).sum()} ended above the target. The certified learners "
+        "know the rewards, play episodes and stop on their own proof. q-ftrl draws from any state, learns the rewards "
+        "too and proves nothing, so its budget is doubled until its exact gap meets the target."
+    )
+    return Reproduction(figure, data, findings, {str(way): line for way, line in last.items()})
+
+
+def _measured(way: str, game: CountGame) -> dict[str, Any]:
+    ball, target = Contamination(RADIUS), TARGET * Briefing.of(game).return_range
+    job: Callable[[], Run]
+    if way == "q-ftrl":
+        simulator, samples = simulator_of(game), len(game.individuals) * 400
+        while True:
+            job = partial(learn_generative, simulator, ball, samples=samples, algorithm=way, fixed_rewards=True)
+            gap = mixture_gap(game, job().policy, RADIUS)
+            if gap <= target or (samples := 2 * samples) > _MOST_SAMPLES:
+                break
+    else:
+        played = game if way == "by counts" else game.by_joint_action()
+        job = partial(learn, played, ball, target_gap=target, judge=False)
+        gap = evaluate(played, job().policy, ball).gap
+    # The same run twice more: the first has loaded the kernels, and tracing memory would slow the timed one.
+    began = time.process_time()
+    run = job()
+    seconds = time.process_time() - began
+    tracemalloc.start()
+    try:
+        job()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    return {"samples": run.samples, "seconds": seconds, "megabytes": peak / 1e6, "gap": gap, "target": target}
+
+
+def _dense(game: CountGame) -> tuple[Floats, Floats]:
+    """Transitions (S, rows, S) and rewards (S, rows, actions)."""
+    states, rows = len(game.states), game.layout.row_count
+    moves = np.zeros((rows, states))
+    moves[np.repeat(np.arange(rows), np.diff(game.outcome_start)), game.next_state] = game.probability
+    return moves.reshape(states, -1, states), game.reward[game.outcome_start[:-1]].reshape(states, rows // states, -1)
+
+
+def simulator_of(game: CountGame) -> Simulator:
+    """The game as q-ftrl sees it: individual agents, with no word of the counts."""
+    (moves, rewards), (actions,) = _dense(game), game.actions
+    thresholds = moves.cumsum(axis=2)[:, :, :-1]
+
+    def step(states: Ints, joint: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        rows = game.layout.row_of(np.stack([(joint == place).sum(axis=1) for place in range(len(actions))], axis=1))
+        following = (thresholds[states, rows] <= rng.random((len(states), 1))).sum(axis=1)
+        return following, rewards[states[:, None], rows[:, None], joint]
+
+    menus, span = dict.fromkeys(game.individuals, actions), (rewards.min(), rewards.max())
+    return Simulator(step, states=game.states, actions=menus, horizon=game.horizon, reward_range=span)
+
+
+def mixture_gap(game: CountGame, policy: Any, radius: float) -> float:
+    """The exact CCE gap of q-ftrl's policy under contamination, for 3 actions and more agents than a table holds.
+
+    An agent's payoff depends only on its action and the others' counts. Within a component they play independently,
+    so the counts' distribution is a product of polynomials, which a Fourier transform multiplies out.
+    """
+    (moves, rewards), agents, counts = _dense(game), len(game.individuals), game.layout.counts
+    values, deviations = np.zeros((2, len(game.states), agents))
+    roots = np.exp(-2j * np.pi * np.arange(agents) / agents)
+    powers = np.stack(np.broadcast_arrays(1, roots[:, None], roots[: agents // 2 + 1]))
+    action, row = np.nonzero(counts.T)
+    second, third = (counts[row] - np.eye(3, dtype=int)[action])[:, 1:].T
+
+    def payoffs(ahead: Floats) -> Floats:
+        """(S, agents, own action, others on the second, others on the third)."""
+        table = np.zeros((len(ahead), agents, 3, agents, agents))
+        later = (1 - radius) * moves[:, row] @ ahead + radius * ahead.min(axis=0)
+        table[:, :, action, second, third] = rewards[:, None, row, action] + later.swapaxes(1, 2)
+        return table
+
+    for play in policy.play[::-1]:
+        spectrum = np.zeros((len(game.states), agents, 3, *powers.shape[1:]), complex)
+        for weight, own in zip(policy.weights, play, strict=True):
+            each = np.tensordot(own, powers, 1)
+            rest = np.ones_like(each)
+            rest[:, 1:] = each[:, :-1].cumprod(axis=1)
+            rest[:, :-1] *= each[:, :0:-1].cumprod(axis=1)[:, ::-1]
+            spectrum += weight * own[..., None, None] * rest[:, :, None]
+        joint = np.fft.irfft2(spectrum, (agents, agents))
+        values = np.einsum("siaxy,siaxy->si", joint, payoffs(values))
+        deviations = np.einsum("siaxy,sibxy->sib", joint, payoffs(deviations), optimize=True).max(axis=2)
+    return max(0.0, float((game.initial @ (deviations - values)).max()))
