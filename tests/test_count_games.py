@@ -129,6 +129,15 @@ def test_certificates_hold_by_joint_action():
     assert informative >= runs / 3
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_generative_certificates_hold_too(seed):
+    case, ball = random_case(seed, SHAPES[seed]), drmg.KL(0.1)
+    run = drmg.learn_generative(case.game, ball, samples=50_000, seed=seed, min_probability=1e-3)
+    check = drmg.evaluate(case.game.by_joint_action(), joint_of(case, run.policy), ball)
+    assert check.gap <= run.certificate.gap < 0.1 * np.ptp(case.game.reward) * case.horizon
+    assert (check.values >= run.certificate.values[case.kinds]).all()
+
+
 def test_uniform_means_that_each_agent_picks_on_its_own():
     case = random_case(0, [(3, 3), (2, 2)])
     assert joint_of(case, drmg.Policy.uniform(case.game.layout))[:, 0] == pytest.approx(1 / (27 * 4))
@@ -258,6 +267,7 @@ def test_what_counts_cannot_do_is_refused():
         (lambda: drmg.solve(game, ball, "nash"), "'cce' or 'ce'"),
         (lambda: drmg.learn(game, ball, equilibrium="nash", episodes=10), "'cce' or 'ce'"),
         (lambda: policy.joint, "by_joint_action"),
+        (lambda: drmg.play(game, episodes=1), "by_joint_action"),
         (game.to_table, "by_joint_action"),
         (game.by_joint_action, "too large"),
         (lambda: policy.act_as("driver", 0, "clear", seed=0, episode=0), "driver_1 to driver_40"),

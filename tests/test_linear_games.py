@@ -89,6 +89,8 @@ def test_robust_agents_decline_the_gamble_and_do_better_when_winners_fail():
     game = drmg.load_game("gamble")
     ordinary, robust = (drmg.learn(game, drmg.TV(radius), episodes=2000).policy for radius in (0, 0.3))
     assert (ordinary.act(0, "start"), robust.act(0, "start")) == ((1, 1), (0, 0))
+    stressed = drmg.stress(game, ordinary, drmg.TV(0.3), radii=[0.3]).table.set_index("policy")
+    assert stressed.value_first["given"] < stressed.value_first["robust"] - 0.1
     for failure in (0.0, 0.6):
         deployed = drmg.load_game("gamble", failure=failure)
         assert drmg.evaluate(deployed, ordinary, drmg.TV(0)).values == pytest.approx([0.85 - 0.2 * failure] * 2)

@@ -30,6 +30,8 @@ def play(
     With one seed, a longer log begins with the shorter one.
     """
     layout, horizon = known_game(game).layout, game.horizon
+    if layout.headcount.max() > 1:
+        raise DrmgError("a log has one column an agent, so it cannot hold counts; use by_joint_action() first")
     limits.refuse_past(limits.MOST_TRANSITIONS, whole_number("episodes", episodes, 1) * horizon, "episodes × steps")
     if policy is None:
         policy = Policy.uniform(layout)

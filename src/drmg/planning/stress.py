@@ -70,7 +70,8 @@ def stress(
             judged = evaluate(game, played, resized, equilibrium)
             lines.append((radius, name, judged.gap, *judged.values))
     table = pd.DataFrame(lines, columns=["radius", "policy", "gap", *(f"value_{agent}" for agent in game.agents)])
-    transitions = _harmful_transitions(check) if markov and game.layout.headcount.max() == 1 else None
+    by_rows = isinstance(game, MarkovGame) and game.layout.headcount.max() == 1
+    transitions = _harmful_transitions(check) if markov and by_rows else None
     return Stress(table, transitions, game.agents, ball, check.equilibrium)
 
 
