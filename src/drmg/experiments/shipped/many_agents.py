@@ -37,23 +37,27 @@ def many_agents(workshop: Workshop) -> Reproduction:
         if workshop.progress is not None:
             workshop.progress(len(lines), len(jobs), {})
     data = pd.DataFrame(lines)
+    missed = data[data["gap"] > data["target"]]
     figure, panels = new_figure(3)
     figure.suptitle(f"Reaching a gap of {TARGET:.0%} of the range of returns, in a congestion game with 3 roads")
     for axes, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
         for number, (learner, own) in enumerate(data.groupby("learner", sort=False)):
             label = f"{learner} ({'exact gap' if learner == 'q-ftrl' else 'certified'})"
             draw(axes, pd.DataFrame({"mean": own.set_index("agents")[measure]}), number, label)
+        if len(missed):
+            axes.plot(missed["agents"], missed[measure], "kx", markersize=10, label="missed the target")
         axes.set(xscale="log", yscale="log")
+        axes.set_ylim(top=data[measure].max() * (30 if measure == "seconds" else 2))
         mark_values(axes, AGENTS["by counts"])
-        tidy(axes, "agents", measure, title, legend=measure == "samples")
+        tidy(axes, "agents", measure, title, legend=measure == "seconds")
     last = data.groupby("learner", sort=False).last().to_dict("index")
     findings = [
-        f"Learning {way}, {line['agents']} agents took {line['samples']:,} samples, {line['seconds']:.2g} s and "
+        f"{way}: {line['agents']} agents took {line['samples']:,} samples, {line['seconds']:.2g} s and "
         f"{line['megabytes']:.1f} MB, and ended with an exact gap of {line['gap']:.3f}."
         for way, line in last.items()
     ]
     findings.append(
-        f"Of {len(data)} runs, {(data['gap'] > data['target']).sum()} ended above the target. The certified learners "
+        f"Of {len(data)} runs, {len(missed)} ended above the target. The certified learners "
         "know the rewards, play episodes and stop on their own proof. q-ftrl draws from any state, learns the rewards "
         "too and proves nothing, so its budget is doubled until its exact gap meets the target."
     )
@@ -64,7 +68,7 @@ def _measured(way: str, game: CountGame) -> dict[str, Any]:
     ball, target = Contamination(RADIUS), TARGET * Briefing.of(game).return_range
     job: Callable[[], Run]
     if way == "q-ftrl":
-        simulator, samples = simulator_of(game), len(game.individuals) * 400
+        simulator, samples = simulator_of(game), len(game.individuals) * 50
         while True:
             job = partial(learn_generative, simulator, ball, samples=samples, algorithm=way, fixed_rewards=True)
             gap = mixture_gap(game, job().policy, RADIUS)
