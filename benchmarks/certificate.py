@@ -12,6 +12,7 @@ from cases import BALLS, NOTIONS
 from validity import SCENARIOS, ever_false, shrink_sets
 
 import drmg
+from drmg.model.errors import ContradictionError
 
 REFERENCE_BALLS = (drmg.TV(0.1), drmg.KL(0.1))
 
@@ -22,7 +23,12 @@ def reference_game(seed, ball):
 
 def false_runs(scenario, repeats):
     settings = itertools.product(range(repeats), BALLS.values(), NOTIONS)
-    runs = [list(scenario(seed, ball(0.1), notion, 10_000)) for seed, (_, ball, notion) in enumerate(settings)]
+    runs = []
+    for seed, (_, ball, notion) in enumerate(settings):
+        try:
+            runs.append(list(scenario(seed, ball(0.1), notion, 10_000)))
+        except ContradictionError:  # every declared fact is true, so this counts as a false statement
+            runs.append([(0.0, np.zeros(1), np.inf, np.zeros(1))])
     return len(runs), sum(map(len, runs)), sum(map(ever_false, runs))
 
 

@@ -7,7 +7,6 @@ import from `drmg.kernels`.
 """
 
 import hashlib
-import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -89,11 +88,13 @@ def _compile(function: Function, **options: Any) -> Function:
 @cache
 def _cache_root(chosen: str) -> Path:
     root = Path(chosen) / "drmg" if chosen else platformdirs.user_cache_path("drmg")
-    nearest = next(folder for folder in (root, *root.parents) if os.path.exists(folder))
-    if os.access(nearest, os.W_OK):
-        return root
-    # Numba would fall back to a folder that is not named for the sources, and so could go stale.
-    return Path(_private_folder().name)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        # Numba would fall back to a folder that is not named for the sources, and so could go stale.
+        return Path(_private_folder().name)
+    return root
 
 
 @cache

@@ -1,0 +1,39 @@
+"""Each page's Python examples run in order, in one namespace."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import drmg
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTIONAL = {"dask", "distributed", "gymnasium", "icu_sepsis", "lbforaging", "pettingzoo", "pyspiel"}
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    for example in examples(page):
+        for package in sorted(OPTIONAL.intersection(re.findall(r"^(?:import|from) (\w+)", example, re.MULTILINE))):
+            pytest.importorskip(package)
+        exec(compile(example, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_every_public_name_loads_and_is_in_the_reference():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in drmg.__all__:
+        assert getattr(drmg, name).__doc__, name
+        assert f"`{name}" in reference, name
