@@ -26,14 +26,21 @@ from drmg.kernels.lanes import (
 )
 from drmg.model.stages import Stages
 
-_SMALLEST_PIVOT = 1e-9
-
 
 @inline
 def dual_simplex(
-    stages: Stages, stage: Stage, swaps: bool, deviating: Floats, obeying: Floats, best: int, scratch: StageScratch
+    stages: Stages,
+    stage: Stage,
+    swaps: bool,
+    deviating: Floats,
+    obeying: Floats,
+    best: int,
+    allowance: float,
+    scratch: StageScratch,
 ) -> int:
     """Write the answer to `scratch` and return its size, or 0 if there is none or the method fails.
+
+    Each deviation may gain `allowance`, as a share of its agent's range.
 
     Line k of the tableau says: probability[k] − Σ tableau[k, c] × (column c's variable) is the probability of
     row choice[k]. `labels[c]` is the row that column c stands for, or `stage.size` for a constraint's slack.
@@ -41,6 +48,7 @@ def dual_simplex(
     tableau, costs, labels, slack = scratch.tableau, scratch.costs, scratch.labels, stage.size
     choice, probability, width = scratch.choice, scratch.probability, (stage.size + WIDTH - 1) // WIDTH * WIDTH
     choice[0], probability[0], size = best, 1.0, 1
+    smallest_pivot = 1e-12 if allowance else 1e-9
     for pivots in range(200 + 40 * stage.size):
         leaving, lowest = 0, np.inf
         for k in range(size):
@@ -49,7 +57,7 @@ def dual_simplex(
         if lowest >= -1e-13:
             lottery = Lottery(choice, probability, 0, size)
             gain, player, cell = strongest_temptation(stages, stage, swaps, deviating, obeying, lottery, scratch)
-            if gain <= AIM:
+            if gain <= allowance + AIM:
                 return size
             if (size + 1) * width > len(tableau):
                 return 0
@@ -61,14 +69,14 @@ def dual_simplex(
                 store(costs, column, scratch.welfare[best] - load(scratch.welfare, column))
             _write_constraint(stages, stage, swaps, deviating, obeying, player, cell, scratch)
             _append_line(tableau, width, size, scratch)
-            leaving, choice[size], probability[size] = size, slack, -gain
+            leaving, choice[size], probability[size] = size, slack, allowance - gain
             size += 1
 
         ratios, columns = spread(np.inf), spread(-1.0)
         for column in range(0, width, WIDTH):
             pivot = -load(tableau, leaving * width + column)
             # The small addition favours a large pivot among ties.
-            ratio = where(pivot > _SMALLEST_PIVOT, (load(costs, column) + 1e-15) / pivot, np.inf)
+            ratio = where(pivot > smallest_pivot, (load(costs, column) + 1e-15) / pivot, np.inf)
             ratios, columns = lesser(ratios, ratio), where(ratio < ratios, counting_from(column), columns)
         entering = place_of_smallest(ratios, columns)
         if entering < 0:

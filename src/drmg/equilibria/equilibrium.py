@@ -7,6 +7,7 @@ from drmg.equilibria.correlated import dual_simplex
 from drmg.equilibria.nash import two_agent_nash
 from drmg.equilibria.pure import best_pure
 from drmg.equilibria.stage import (
+    ALLOWANCE,
     CE,
     NASH,
     NUDGE,
@@ -56,12 +57,19 @@ def equilibrium(
         scratch.choice[0], scratch.probability[0] = pure, 1.0
         return 1
 
-    if notion == NASH:
-        size = two_agent_nash(stages, stage, payoffs, scratch)
-    else:
-        size = dual_simplex(stages, stage, notion == CE, deviating, obeying, richest, scratch)
-    # Each of those solvers ends by checking its answer against the payoffs.
-    size = _tidy(scratch.choice, scratch.probability, size)
+    size = 0
+    for attempt in range(1 if notion == NASH or margins else 3):
+        if notion == NASH:
+            size = two_agent_nash(stages, stage, payoffs, scratch)
+        else:
+            # Where the equilibria are a single point, rounding can leave none. A small allowance restores some.
+            size = dual_simplex(
+                stages, stage, notion == CE, deviating, obeying, richest, attempt**2 * ALLOWANCE, scratch
+            )
+        # Each of those solvers ends by checking its answer against the payoffs.
+        size = _tidy(scratch.choice, scratch.probability, size)
+        if size:
+            break
     return (
         size
         if 0 < size <= room

@@ -1,11 +1,12 @@
 """The slower, general solvers, for the stage games that the compiled ones pass on."""
 
+import itertools
 from functools import reduce
 
 import numpy as np
 
 from drmg.equilibria.mixed_nash import mixed_nash
-from drmg.equilibria.stage import CE, NASH, Stage, StageScratch
+from drmg.equilibria.stage import ALLOWANCE, CE, NASH, TOLERANCE, Stage, StageScratch
 from drmg.kernels.arrays import Floats
 from drmg.model.errors import SolverError
 from drmg.model.stages import Stages
@@ -39,20 +40,20 @@ def _linear_program(stages: Stages, stage: Stage, swaps: bool, payoffs: Floats, 
         place = ((told * options * swaps + action).ravel(), row.ravel())
         shape = (options * (options if swaps else 1), stage.size)
         blocks.append(sparse.csr_array(((share * (moved - payoffs[seat, row])).ravel(), place), shape=shape))
-    # HiGHS drops entries below 1e-9 and allows errors of 1e-10, so the constraints are magnified.
-    gains = sparse.vstack(blocks) * 1e3
-    for method, presolve, allowance in (("highs-ds", False, 0.0), ("highs-ds", True, 1e-7), ("highs-ipm", True, 1e-7)):
+    gains, precise = sparse.vstack(blocks), {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    # HiGHS drops entries below 1e-9, which magnifying avoids. Its interior-point method can hang on these.
+    for allowance, magnified, presolve in itertools.product((0.0, 2 * ALLOWANCE), (1.0, 1e3), (False, True)):
         result = linprog(  # type: ignore[call-overload]
             -welfare,
-            A_ub=gains,
-            b_ub=np.full(gains.shape[0], allowance),
+            A_ub=gains * magnified,
+            b_ub=np.full(gains.shape[0], allowance * magnified),
             A_eq=np.ones((1, stage.size)),
             b_eq=[1.0],
-            method=method,
-            options={"presolve": presolve, "primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+            method="highs-ds",
+            options={"presolve": presolve, "maxiter": 1000 + 50 * sum(gains.shape), **precise},
         )
         if result.status == 0:
-            joint = np.maximum(result.x, 0.0)
-            if (gains @ joint).max() <= 5e-7:
+            joint = np.maximum(result.x, 0.0) / np.maximum(result.x, 0.0).sum()
+            if (gains @ joint).max() <= 0.9 * TOLERANCE:
                 return np.asarray(joint)
     raise SolverError(f"HiGHS found no equilibrium of a stage game: {result.message}")

@@ -15,8 +15,8 @@ from drmg.model.support import Support
 CCE, CE, NASH = range(3)
 NOTIONS = {"cce": CCE, "ce": CE, "nash": NASH}
 
-# Shares of an agent's range of payoffs: what solvers aim for, and what an answer must meet.
-AIM, TOLERANCE = 1e-11, 1e-9
+# Shares of an agent's range of payoffs: what solvers aim for, what a second try allows, and what an answer must meet.
+AIM, ALLOWANCE, TOLERANCE = 1e-11, 2e-10, 1e-9
 # The share of the range of welfare that breaks ties.
 NUDGE = 1e-9
 
