@@ -32,6 +32,10 @@ def holds(certificate, check):
 def test_played_returns_match_the_exact_values(seed):
     case = awkward_game(seed)
     joint, episodes = random_joint(case, seed), 20_000
+    if case.terminal:
+        with pytest.raises(drmg.DrmgError, match="can start in a terminal state"):
+            drmg.play(case.game, joint, episodes=episodes)
+        case.game = case.game.starting_from(0)
     log = drmg.play(case.game, joint, episodes=episodes, seed=seed)
     paid = log.filter(like="reward").mul(case.discount**log.step, axis=0).groupby(log.episode).sum()
     returns = paid.reindex(range(episodes), fill_value=0.0).to_numpy()

@@ -95,3 +95,12 @@ def test_a_failed_or_wrong_lp_is_an_error_and_never_a_policy(monkeypatch, status
 def test_bad_input(payoffs, notion, message):
     with pytest.raises(drmg.DrmgError, match=message):
         drmg.solve_stage(payoffs, notion)
+
+
+def test_a_lone_mixed_equilibrium_is_not_lost_to_rounding(monkeypatch):
+    """Among this many random games, a few have equilibria that rounding would otherwise make infeasible."""
+    monkeypatch.setattr("scipy.optimize.linprog", None)
+    game = drmg.load_game("random", states=5000, horizon=10, seed=11)
+    for notion in ("cce", "ce"):
+        policy = drmg.solve(game, drmg.TV(0.1), notion).policy
+        assert drmg.evaluate(game, policy, drmg.TV(0.1), notion).gap < 1e-8

@@ -1,7 +1,9 @@
 """Online learning that starts from a log."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from validity import Live
 
 import drmg
 from drmg.model.environment import Observation
@@ -101,7 +103,7 @@ def test_a_log_of_another_game_is_refused_and_leaves_nothing(change, message):
     learner = drmg.Learner(BALL, GAME)
     with pytest.raises(drmg.DrmgError, match=message):
         learner.add_log(change(drmg.play(GAME, episodes=100)))
-    assert learner.counts.samples == learner.earlier_episodes == 0
+    assert learner.counts.samples == learner.stream_offset == 0
 
 
 def test_agents_are_matched_by_name_and_rounded_rewards_by_the_game():
@@ -110,3 +112,23 @@ def test_agents_are_matched_by_name_and_rounded_rewards_by_the_game():
     other.add_log(log[log.columns[::-1]].round(8))
     assert counted(plain) == counted(other)
     assert plain.counts.samples == len(log)
+
+
+def test_a_chain_of_warm_starts_never_repeats_a_seed():
+
+    class Watched(Live):
+        def reset(self, seed):
+            seeds.append(seed)
+            return super().reset(seed)
+
+    seeds, log, environment = [], None, Watched(drmg.load_game("random", states=3))
+    for _ in range(4):
+        log = drmg.learn(environment, drmg.KL(0.1), episodes=30, log=log).log
+    assert len(set(seeds)) == len(seeds) == 120
+
+
+def test_a_live_learner_refuses_a_log_whose_endings_are_unmarked():
+    learner = drmg.Learner(drmg.KL(0.1), actions={"a": [0]}, horizon=2, reward_range=(1, 2))
+    step = {"episode": [0], "step": [0], "state": ["s"], "action_a": [0], "reward_a": [1.0], "next_state": ["end"]}
+    with pytest.raises(drmg.DrmgError, match="add a terminated column"):
+        learner.add_log(pd.DataFrame(step))

@@ -36,7 +36,7 @@ class SimulatedArena:
         learner, strategy, horizon = self._learner, self._learner.strategy, self._game.horizon
         cost = horizon + (self._work // 4 if self._full_plans or self._refereed else 0)
         width = 1 + horizon * (1 if isinstance(strategy, Explorer) else 2)
-        stream = np.random.PCG64(learner.seed).advance((learner.earlier_episodes + learner.episodes) * width)
+        stream = np.random.PCG64(learner.seed).advance((learner.stream_offset + learner.episodes) * width)
         uniforms = np.random.Generator(stream).random(
             (max(1, min(most, 200_000 // min(cost, 200 * horizon), 5_000_000 // cost)), width)
         )
@@ -99,7 +99,7 @@ class LiveArena:
 
 
 def play_episode(environment: Environment, learner: OnlineLearner, skipped: int = 0) -> None:
-    seen = environment.reset(episode_seed(learner.seed, skipped + learner.earlier_episodes + learner.episodes))
+    seen = environment.reset(episode_seed(learner.seed, skipped + learner.stream_offset + learner.episodes))
     try:
         learner.start(seen.state, seen.legal)
         while not learner.episode_over:

@@ -78,7 +78,7 @@ class Learner(OnlineLearner):
 
     def knowledge(self) -> Knowledge:
         self.refuse_if_contradicted()
-        source = self.starts, self._known is None, (FAIR_LOG,) if self.earlier_episodes else ()
+        source = self.starts, self._known is None, (FAIR_LOG,) if self.stream_offset else ()
         return Knowledge(self.briefing(), self.counts, self.ball, self.equilibrium, self.facts, *source)
 
     def _test_assumptions(self) -> None:

@@ -115,8 +115,8 @@ class OnlineLearner(ABC):
             self.starts = Counts(1, seats)
         self.journal = Journal(seats)
         self.next_review = 0
-        # Episodes that came from a log. Random streams skip as many, or a run's own log would be drawn again.
-        self.earlier_episodes = 0
+        # Random streams skip this many episodes. A log moves them on, or its own luck might be drawn again.
+        self.stream_offset = 0
         self.contradiction: ContradictionError | None = None
         self._rng = np.random.default_rng([self.seed, 1])
         self._limits: list[list[float]] = self._reward_range.T.tolist()

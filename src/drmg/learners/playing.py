@@ -33,6 +33,8 @@ def play(
     if layout.headcount.max() > 1:
         raise DrmgError("a log has one column an agent, so it cannot hold counts; use by_joint_action() first")
     limits.refuse_past(limits.MOST_TRANSITIONS, whole_number("episodes", episodes, 1) * horizon, "episodes × steps")
+    if game.initial[layout.terminal].any():
+        raise DrmgError("the game can start in a terminal state, and a log has no way to show such an episode")
     if policy is None:
         policy = Policy.uniform(layout)
     support = policy_for(layout, policy, CCE).support
@@ -47,8 +49,6 @@ def play(
         record[0, :steps] += first
         parts.append(record[:, :steps])
     episode, step, state, choice, outcome = np.hstack(parts)
-    if not len(step):
-        raise DrmgError("every episode started in a terminal state, so there is no step to log")
     following = game.next_state[outcome]
     both = label_column(layout.states, np.concatenate([state, following]))
     table = {

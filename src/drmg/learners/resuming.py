@@ -45,7 +45,7 @@ def terms_of(game: Any, learner: OnlineLearner, chosen: Algorithm, settings: Map
         "discount": getattr(game, "discount", 1.0),
     }
     long: dict[str, Any] = {"ball's attributes": [sorted(plain.items())]}
-    if learner.earlier_episodes:
+    if learner.stream_offset:
         position, rows = counts.outcomes(atlas.row_count)[1], counts.tally.rows
         long["log"] = [rows.next_state[position], rows.weight[position], rows.reward[position]]
     if isinstance(game, MarkovGame):

@@ -1,9 +1,11 @@
 """Count a log's steps as if an online learner had played them."""
 
+import zlib
+
 import numpy as np
 
 from drmg.estimation.atlas import GrowingAtlas
-from drmg.kernels.arrays import Floats, Ints, indices
+from drmg.kernels.arrays import Floats, Ints, floats, indices
 from drmg.learners.logged import Table, as_frame, count_starts, tested_counts
 from drmg.learners.online import OnlineLearner
 from drmg.model.columns import naming_source
@@ -25,6 +27,11 @@ def add_log(learner: OnlineLearner, table: Table, reward_range: Floats) -> None:
         log = log.of_agents(agent_order(atlas.agents, log.agents, "the game"))
         if isinstance(atlas, GrowingAtlas):
             log.check_rewards(reward_range)
+            if "terminated" not in log.columns:
+                for entry in np.flatnonzero(~np.isin(log.next_state, log.state))[:1]:
+                    log.refuse(
+                        entry, "nobody acts in this next state; add a terminated column to say if it is an ending"
+                    )
             # Tested in a layout of its own, so that a refused log leaves no states behind.
             own = layout_of(log, menus_of(log, atlas.actions), stationary=atlas.layers == 1)
             row = rows_in(own, log, log.state, log.actions)
@@ -39,7 +46,10 @@ def add_log(learner: OnlineLearner, table: Table, reward_range: Floats) -> None:
     learner.counts.add(row, indices(position)[log.next_state], rewards)
     if learner.starts is not None:
         count_starts(learner.starts, position[log.state[log.step == 0]])
-    learner.earlier_episodes += log.episodes
+    # The log may itself come from a run that started from a log, so its length alone says too little.
+    learner.stream_offset += (
+        log.episodes + zlib.crc32(floats(np.column_stack([row, position[log.next_state], rewards])).data) // 4
+    )
     learner.next_review = min(learner.next_review, learner.episodes)
 
 

@@ -60,10 +60,14 @@ def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:
     facts, briefing = knowledge.facts, knowledge.briefing
     steps = "state and joint action, at any step" if briefing.layout.layers == 1 else "step, state and joint action"
     listed = [f"Each outcome is a fresh draw from a distribution that depends only on the {steps}."]
+    if knowledge.discovered and briefing.layout.layers == 1 and knowledge.ball.moves_mass_freely:
+        listed.append("Every state exists at every step, so the worst case may move play to any of them.")
     if briefing.initial is None:
-        listed.append("Each episode's first state is a fresh draw from one distribution.")
+        listed.append("Each episode's first state is a fresh draw from one distribution, and is not terminal.")
     if briefing.rewards is None:
-        listed.append(f"Rewards lie between {briefing.reward_range.min():g} and {briefing.reward_range.max():g}.")
+        spans = [f"between {low:g} and {high:g}" for low, high in briefing.player_range(with_zero=False).T]
+        each = ", ".join(f"{span} for {agent}" for span, agent in zip(spans, briefing.layout.agents, strict=True))
+        listed.append(f"Rewards lie {spans[0] if len(set(spans)) == 1 else each}.")
     if facts.noisy_rewards and briefing.rewards is None:
         listed.append("Rewards are noisy, and the worst case acts on each next state's mean reward.")
     if facts.fixed_rewards:
@@ -71,7 +75,7 @@ def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:
     if facts.min_probability is not None:
         listed.append(f"No outcome is possible but rarer than {facts.min_probability:g} (min_probability).")
     if facts.states is not None:
-        listed.append(f"There are {facts.states:,} states (states).")
+        listed.append(f"There are {facts.states:,} states, each of which always or never ends an episode (states).")
     return (*listed, *knowledge.assumptions)
 
 

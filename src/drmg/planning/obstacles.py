@@ -18,9 +18,9 @@ def obstacles(knowledge: Knowledge, policy: Policy, gap: float) -> list[str]:
     doubts = _doubts(knowledge)
     least = _gap_without(knowledge, policy, set(doubts)) if doubts else gap
     # Keep only the doubts that must be lifted to get near that. The last, and hardest to declare, goes first.
-    named = list(doubts)
-    for name in reversed(doubts):
-        if _gap_without(knowledge, policy, set(named) - {name}) - least < _NOTICEABLE * gap:
+    named = list(doubts) if gap - least >= _NOTICEABLE * gap else []
+    for name in named[::-1]:
+        if len(named) > 1 and _gap_without(knowledge, policy, set(named) - {name}) - least < _NOTICEABLE * gap:
             named.remove(name)
     sentences = [doubts[name] for name in named]
     if least >= _NOTICEABLE * gap or not named:
