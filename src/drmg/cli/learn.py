@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ import drmg
 from drmg.cli import options
 from drmg.cli.folder import RUN, claim
 from drmg.cli.options import argument, flag
-from drmg.cli.parsing import actions_from, ball_from, given, range_from, settings_from
+from drmg.cli.parsing import actions_from, ball_from, given, range_from, settings_from, workers_from
 from drmg.cli.printing import note
 from drmg.cli.runs import FILES, present, rescuing
 from drmg.cli.sources import is_known, log_settings, open_anything
@@ -55,6 +56,8 @@ def learn(
     reward_range: options.RewardRange = None,
     actions: options.Actions = None,
     changes: Annotated[list[str] | None, flag("Any other setting. May be repeated.", "NAME=VALUE", "--set")] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     out: options.Out = None,
     resume: Annotated[bool, flag("Go on with the run in --out. Give the same flags again.", None, "--resume")] = False,
     as_json: options.Json = False,
@@ -65,6 +68,7 @@ def learn(
     budgets = given(episodes=episodes, samples=samples)
     settings: dict[str, Any] = {name: whole_number(f"--{name}", size, 1) for name, size in budgets.items()}
     settings |= given(target_gap=target_gap, seed=seed, log=log)
+    settings |= given(workers=workers_from(workers, scheduler))
     settings |= given(objective=objective, bonus_scale=bonus_scale, confidence=confidence, stationary=stationary)
     settings |= given(min_probability=min_probability, states=states, actions=actions_from(actions))
     settings |= given(fixed_rewards=fixed_rewards or None, noisy_rewards=noisy_rewards or None)
@@ -90,8 +94,10 @@ def learn(
             settings |= given(checkpoint=out and out / RUN, resume=earlier)
         elif resume:
             raise DrmgError(f"{access} {chosen.name} cannot be resumed, so leave out --resume")
+        # Each worker opens an environment of its own, since not every one can be copied.
+        played = partial(open_anything, source, horizon, initial, discount, span) if "workers" in settings else game
         with rescuing(out):
-            run = _run(access, game, ball, algorithm=chosen.name, equilibrium=equilibrium, **settings)
+            run = _run(access, played, ball, algorithm=chosen.name, equilibrium=equilibrium, **settings)
         judged = is_known(game) and settings.get("judge", True)
         check = drmg.evaluate(game, run.policy, ball, equilibrium) if judged else None
     present(run, access, game if is_known(game) else source, check, out, as_json)
@@ -111,8 +117,8 @@ def _earlier_run(out: Path | None, resume: bool) -> Path | None:
 def _refuse_strays(access: str, names: dict[str, Any]) -> None:
     strays, how = {
         "online": (("actions",), "by play"),
-        "generative": (("episodes", "log", "actions"), "with --samples"),
-        "offline": (("episodes", "samples", "target_gap", "seed", "log", "initial"), "from a log alone"),
+        "generative": (("episodes", "log", "actions", "workers"), "with --samples"),
+        "offline": (("episodes", "samples", "target_gap", "seed", "log", "initial", "workers"), "from a log alone"),
     }[access]
     for name in strays:
         if name in names:

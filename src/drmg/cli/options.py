@@ -46,7 +46,7 @@ Stationary = Annotated[
     bool | None, flag("Share counts across steps, or keep them apart.", None, "--stationary/--by-step")
 ]
 
-Workers = Annotated[int | None, flag("How many local processes to use.", "N")]
+Workers = Annotated[int | None, flag("How many local processes to play or run in.", "N")]
 Scheduler = Annotated[str | None, flag("Use a Dask cluster's workers, such as tcp://HOST:8786.", "ADDRESS")]
 
 Out = Annotated[Path | None, flag("Write the results to this folder. Nothing is overwritten.", "DIR")]

@@ -58,7 +58,10 @@ def game_entry(given: object, files: Files) -> Entry:
         return Entry({"file": files.key(name), "options": options}, label or with_settings(name, options))
     if ":" not in name:
         raise DrmgError(f"there is no file or built-in game {name!r}; the games are {', '.join(GAMES)}")
-    return Entry({"name": name, "options": options}, label or with_settings(name, options))
+    # A factory's module is imported by the workers. Where it is a file at hand, editing it makes its runs new.
+    module = Path(*name.partition(":")[0].removesuffix(".py").split(".")).as_posix() + ".py"
+    code = {"code": Files(Path()).key(module)} if os.path.isfile(module) else {}
+    return Entry({"name": name, "options": options, **code}, label or with_settings(name, options))
 
 
 def algorithm_entry(given: object, files: Files) -> Entry:

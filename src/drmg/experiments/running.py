@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 import drmg
+from drmg.adapters.sources import open_source
 from drmg.experiments.study import Job, located
+from drmg.games.catalogue import GAMES
 from drmg.learners.learning import learn
 from drmg.learners.online import by_agent
 from drmg.learners.run import Run
 from drmg.model.environment import Briefing
-from drmg.model.errors import DrmgError, SolverError
+from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.planning.evaluation import evaluate
 from drmg.planning.solution import known_game, solve
@@ -25,6 +27,7 @@ from drmg.uncertainty.ball import Ball
 Contents = Mapping[str, bytes]
 
 _REHEARSAL = {"episodes": 10, "samples": 1000}
+_SOURCE_SETTINGS = ("horizon", "initial", "discount", "reward_range")
 # Runs come in the order of their games, so the latest game is the one worth keeping.
 _latest: dict[str, MarkovGame] = {}
 
@@ -42,7 +45,7 @@ def run(jobs: list[Job], files: Contents) -> dict[str, Any]:
             check = evaluate(game, outcome.policy, ball, settings["equilibrium"])
             history = history.assign(gap=check.gap, **by_agent("value", agents, check.values))
         final |= {"states": len(game.states), "joint_actions": int(np.diff(game.layout.row_start).max())}
-        with suppress(SolverError):
+        with suppress(DrmgError):  # not every ball or stage game can be solved
             final["equilibrium_value"] = float(solve(game, ball, settings["equilibrium"]).values.mean())
     columns = {str(name): history[name].tolist() for name in history}
     if values := [columns[name] for agent in agents if (name := f"value_{agent}") in columns]:
@@ -142,12 +145,20 @@ def _game(job: Job, files: Contents) -> Any:
     _latest.clear()
     if "file" in entry:
         with _on_disk(entry["file"], files, "the file") as path:
-            opened = drmg.load_game(str(path), **entry["options"])
+            opened = _open(str(path), entry["options"])
     else:
-        opened = drmg.load_game(entry["name"], **entry["options"])
+        opened = _open(entry["name"], entry["options"])
     if isinstance(opened, MarkovGame):
         _latest[key] = opened
     return opened
+
+
+def _open(name: str, options: Mapping[str, Any]) -> Any:
+    if name in GAMES:
+        return drmg.load_game(name, **options)
+    for key in sorted(options.keys() - set(_SOURCE_SETTINGS)):
+        raise DrmgError(f"there is no setting {key!r}; this game takes {', '.join(_SOURCE_SETTINGS)}")
+    return open_source(name, **options)
 
 
 @contextmanager

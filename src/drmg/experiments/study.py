@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import product
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -101,8 +102,10 @@ def _jobs(grid: Mapping[str, Any], study: Study) -> Iterator[Job]:
     balls = _entries(grid, "balls", ball_entry, study.files)
     radii = [_radius(each) for each in _listed(grid, "radii")]
     notions = [one_of("equilibria", each, ("cce", "ce", "nash")) for each in _listed(grid, "equilibria")]
-    seeds = _whole_numbers(grid, "seeds", 0) if isinstance(grid["seeds"], list | tuple | range) else None
-    seeds = seeds or list(range(whole_number("seeds", grid["seeds"], 1, MOST_RUNS)))
+    counted = isinstance(grid["seeds"], Real)
+    seeds = (
+        list(range(whole_number("seeds", grid["seeds"], 1, MOST_RUNS))) if counted else _whole_numbers(grid, "seeds", 0)
+    )
     budgets = {key: _whole_numbers(grid, key, 1) for key in ("episodes", "samples") if key in grid}
     target = {"target_gap": real_number("target_gap", grid["target_gap"], 0.0)} if "target_gap" in grid else {}
     axes: list[list[Any]] = [

@@ -1,14 +1,17 @@
 """`drmg.learn`: a loop over an online learner."""
 
+from collections.abc import Callable
 from typing import Any
 
 from drmg.learners.arenas import LiveArena, SimulatedArena
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.checkpoints import run_course
+from drmg.learners.environment_copies import made_from
 from drmg.learners.linear_learning import learn_linear
 from drmg.learners.logged import Table
 from drmg.learners.mornavi import Mornavi
 from drmg.learners.online import OnlineLearner, problem_of
+from drmg.learners.parallel import ParallelArena
 from drmg.learners.resuming import Checkpoints, FilePath, run_to_resume, terms_of
 from drmg.learners.run import Run
 from drmg.learners.training import Progress, Training
@@ -25,7 +28,7 @@ _SUPPLIED = ("episodes", "equilibrium", "seed", "actions", "horizon", "reward_ra
 
 
 def learn(
-    game: MarkovGame | LinearGame | Environment | Simulator,
+    game: MarkovGame | LinearGame | Environment | Simulator | Callable[[], Environment],
     ball: Ball,
     *,
     episodes: int | None = None,
@@ -39,6 +42,7 @@ def learn(
     checkpoint: FilePath | None = None,
     checkpoint_seconds: float = 10.0,
     resume: Run | FilePath | None = None,
+    workers: int | str | None = None,
     **settings: Any,
 ) -> Run:
     """Learn a robust equilibrium from play alone. Of a `MarkovGame`, the learner sees no probability.
@@ -52,6 +56,8 @@ def learn(
     progress: called now and then with the episodes played, the budget and the history's latest line.
     checkpoint: a path where the run is saved every `checkpoint_seconds`, and when it ends for any reason.
     resume: a run, or its path, to go on with. Only `target_gap` and, for "certified", `episodes` may differ.
+    workers: play a slow live environment in this many local processes, or on the Dask cluster at this address.
+        Each gets a copy. For one that cannot be copied, pass a function that makes it.
 
     Ctrl-C and any other exception go on up with all that was collected as their `run`.
 
@@ -64,6 +70,8 @@ def learn(
         constants ("practical" or "theory"), oracle_samples, noisy_rewards.
     Settings of "dr-cce-lsi": bonus ("practical" or "theory"), bonus_scale (1), confidence, stationary (True).
     """
+    source: Any = game
+    game = made_from(source)
     if algorithm is None:
         algorithm = "dr-cce-lsi" if is_linear(game) else "certified"
     chosen = find_algorithm(algorithm, "online", checked_ball(ball))
@@ -72,6 +80,11 @@ def learn(
         raise DrmgError(f"{chosen.name} cannot checkpoint or resume; save its finished run with drmg.save")
     if not chosen.resumable and log is not None:
         raise DrmgError(f"{chosen.name} cannot start from a log; 'certified' can")
+    if workers is not None and not (chosen.resumable and isinstance(game, Environment)):
+        raise DrmgError(
+            "workers share out the episodes of a live environment, for certified, mornavi or multi-nash-vi; "
+            "to run many seeds of a known game at once, use a study"
+        )
     if chosen.name == "dr-cce-lsi":
         return learn_linear(game, ball, episodes, target_gap, equilibrium, seed, judge, progress, settings)
     if isinstance(game, LinearGame):
@@ -90,6 +103,8 @@ def learn(
     if log is not None:
         learner.add_log(log)
     arena = SimulatedArena(game, learner, judge=judge) if isinstance(game, MarkovGame) else LiveArena(game, learner)
+    if workers is not None:
+        arena = ParallelArena(source, learner, workers, budget)
 
     terms = terms_of(game, learner, chosen, {**needs, **settings, "judge": judge})
     given = {"episodes": episodes, "target_gap": target, "seed": seed, **settings}
@@ -98,4 +113,8 @@ def learn(
     checkpoints = Checkpoints(checkpoint, real_number("checkpoint_seconds", checkpoint_seconds, 0.0), earlier, resume)
     if earlier is not None:
         training.restore(earlier)
-    return training.finish(budget, checkpoints, progress)
+    try:
+        return training.finish(budget, checkpoints, progress)
+    finally:
+        if isinstance(arena, ParallelArena):
+            arena.close()

@@ -126,5 +126,5 @@ def draw(axes: Axes, spread: pd.DataFrame, number: int, label: str | None, **sty
 def mark_values(axes: Axes, values: Iterable[float]) -> None:
     """Put a logarithmic x axis's ticks at the few values that were tried."""
     ticks = list(values)
-    axes.set_xticks(ticks, [f"{value:g}" for value in ticks])
+    axes.set_xticks(ticks, [f"{value:,g}" for value in ticks])
     axes.set_xticks([], minor=True)

@@ -36,6 +36,7 @@ def joint_actions(workshop: Workshop) -> Reproduction:
             guide = 0.6 * cut["regret"].min() * np.sqrt(ends / ends[0])
             axes.plot(ends, guide, ":", color=GREY, label="the bound's slope, ½")
             axes.set(xscale="log", yscale="log", ylim=(0.8 * guide[0], 5 * cut["regret"].max()))
+        mark_values(row[0], last / np.array([20, 8, 4, 2, 1]))
         mark_values(row[1], sizes)
         tidy(row[0], "episodes K", f"total {measure}", f"{measure.capitalize()} at the hardest edge, A = {sizes[1]}")
         tidy(
