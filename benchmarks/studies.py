@@ -1,6 +1,7 @@
 """Studies: two cores against one, a slow environment on many workers, and the time of each reproduction.
 
     python benchmarks/studies.py [cores] [live] [reproductions]
+    python benchmarks/studies.py figures      # redraws docs/figures, and prints the numbers for docs/findings.md
 
 Times are whole commands, start-up included, with the kernels already compiled. Pinning to cores needs Linux.
 """
@@ -13,10 +14,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from PIL import Image
+
 import drmg
 from drmg.experiments.catalogue import REPRODUCTIONS
 from drmg.model.environment import Observation
 
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 # Two algorithms on the reference family: 2 balls × 2 radii × 25 seeds each.
 STUDY = """
 games = "random:terminal=true"
@@ -87,6 +91,15 @@ def reproductions(folder):
         yield f"`drmg reproduce {name}` on two cores", f"{took:.1f} s", "under 60 s"
 
 
+def figures(folder):
+    for name in ("cooperative", "general-sum", "support-shift", "joint-actions", "scaling"):
+        made = drmg.reproduce(name, folder)
+        with Image.open(made.files[0]) as picture:
+            smaller = picture.convert("RGB").resize([side * 2 // 3 for side in picture.size], Image.Resampling.LANCZOS)
+        smaller.quantize(128, Image.Quantize.FASTOCTREE).save(FIGURES / f"{name}.png", optimize=True)
+        yield from ((name, finding, "") for finding in made.findings)
+
+
 def main():
     parts = {part.__name__: part for part in (cores, live, reproductions)}
     with tempfile.TemporaryDirectory() as name:
@@ -95,7 +108,7 @@ def main():
         seconds(1, "sweep", folder / "compile.toml", "--out", folder / "compile")
         print("| What | Measured | Target |\n|---|---|---|")
         for part in sys.argv[1:] or parts:
-            for cells in parts[part](folder):
+            for cells in (parts | {"figures": figures})[part](folder):
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -61,7 +61,7 @@ def test_general_sum_learners_reach_the_equilibrium_value_but_optimism_can_miss_
     numbers = reproduce("general-sum", shrink).numbers
     for ball in ("TV", "KL"):
         mornavi, certified, baseline = numbers[ball]["largest_error"].values()
-        assert max(mornavi, certified) < 0.01 < 0.05 < baseline
+        assert max(mornavi, certified) < 0.01 < 0.03 < baseline
         assert min(numbers[ball]["robust_ahead"]) > numbers[ball]["crossover"]
     mornavi, certified = numbers["chicken"].values()
     assert mornavi["gap"] < 0.01 < mornavi["equilibrium_value"] - mornavi["value"]

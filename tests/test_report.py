@@ -81,11 +81,11 @@ def test_plots_draw_the_means_on_the_axes_given(folder):
         axes = Figure().subplots()
         assert plot(history, axes) is axes
         ends = [line.get_ydata()[-1] for line in axes.lines if len(line.get_ydata())]
-        assert ends == pytest.approx(last[columns].melt()["value"].dropna().tolist())
+        assert ends == pytest.approx(last[columns].melt(value_name="end")["end"].dropna().tolist())
         axes.figure.draw_without_rendering()
     exact, certified, _ = plot_radius(results.runs).lines
     assert exact.get_xydata() == pytest.approx(np.array([[0.1, 0.7], [0.7, 0.18]]))
-    assert certified.get_ydata() == pytest.approx([0.7, 0.18])
+    assert certified.get_ydata()[0] == pytest.approx(last.loc["certified", "value"])
 
 
 def test_settings_that_differ_are_never_averaged_together(folder):

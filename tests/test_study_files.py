@@ -146,7 +146,7 @@ def test_damaged_studies_raise_nothing_but_drmg_errors():
 @pytest.mark.parametrize("algorithm", ALGORITHMS, ids=lambda each: f"{each.name} {each.access}")
 def test_every_algorithm_runs_in_a_study(algorithm):
     balls = [name for name, kind in BALLS.items() if kind in (algorithm.balls or ["TV"])]
-    study = {"games": "linear" if algorithm.name == "dr-cce-lsi" else "general-sum", "balls": balls, "radii": 0.1}
+    study = {"games": "gamble" if algorithm.name == "dr-cce-lsi" else "general-sum", "balls": balls, "radii": 0.1}
     study |= {"algorithms": {"name": algorithm.name, "access": algorithm.access}, "episodes": 50, "samples": 20_000}
     check(study)
     for job in read_study(study).jobs.values():

@@ -37,7 +37,7 @@ def run(jobs: list[Job], files: Contents) -> dict[str, Any]:
     (job,) = jobs
     settings, game, ball = job.settings, _game(job, files), _ball(job)
     began = time.perf_counter()
-    outcome = _learn(job, game, files, settings["budget"])
+    outcome = _learn(job, game, files)
     seconds, history, agents = time.perf_counter() - began, outcome.history, game.agents
     final: dict[str, Any] = {"horizon": game.horizon, "agents": len(agents)}
     if isinstance(game, MarkovGame):
@@ -68,6 +68,11 @@ def rehearse(jobs: list[Job], files: Contents) -> None:
     for label in dict.fromkeys(job.labels["algorithm"] for job in jobs):
         with _blaming(f"algorithm {label!r}"):
             _try_until_one_works([job for job in jobs if job.labels["algorithm"] == label], files)
+    # Some notions have solvers of their own, which are compiled on first use.
+    for job in {job.settings["equilibrium"]: job for job in jobs}.values():
+        if job.settings["equilibrium"] != jobs[0].settings["equilibrium"]:
+            with suppress(Exception):
+                _try_until_one_works([job], files)
 
 
 def _try_until_one_works(jobs: list[Job], files: Contents) -> None:
@@ -79,7 +84,7 @@ def _try_until_one_works(jobs: list[Job], files: Contents) -> None:
         # An algorithm that shares its samples out may find the short budget too small.
         for attempt in [{"episodes": _REHEARSAL["episodes"]} | short] if online else [short, budget]:
             try:
-                _learn(job, _game(job, files), files, attempt)
+                run([job._replace(settings=job.settings | {"budget": attempt})], files)
                 return
             except Exception as error:
                 first = error if job is jobs[0] else first
@@ -98,8 +103,8 @@ def _blaming(place: str) -> Iterator[None]:
             raise DrmgError(f"{type(error).__name__}: {error}") from error
 
 
-def _learn(job: Job, game: Any, files: Contents, budget: Mapping[str, Any]) -> Run:
-    settings, algorithm, ball = job.settings, job.settings["algorithm"], _ball(job)
+def _learn(job: Job, game: Any, files: Contents) -> Run:
+    settings, algorithm, budget, ball = job.settings, job.settings["algorithm"], job.settings["budget"], _ball(job)
     if settings["version"] != drmg.__version__:
         raise DrmgError(f"a worker has drmg {drmg.__version__}, but the study runs on {settings['version']}")
     given = {"algorithm": algorithm["name"], "equilibrium": settings["equilibrium"], **algorithm["options"]}
