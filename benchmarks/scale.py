@@ -10,6 +10,8 @@ from common import fastest, heading, line, run_parts
 
 # isort: split
 from cases import BALLS
+from test_count_games import SHAPES, random_case
+from validity import ever_false, simulated
 
 import drmg
 from drmg.model.environment import Briefing
@@ -76,6 +78,16 @@ def agreement():
     line("One-hot features against the tabular game", worst, "1e-8")
 
 
+def validity():
+    heading("Certificates over counts, at 95%", "Runs", "Checkpoints", "Runs ever false")
+    scenario = simulated(lambda seed: random_case(seed, SHAPES[seed % len(SHAPES)]).game)
+    settings = enumerate(itertools.product(range(20), BALLS.values(), ("cce", "ce")))
+    runs = [list(scenario(seed, ball(0.1), notion, 3000)) for seed, (_, ball, notion) in settings]
+    line(
+        "Random games of 2 to 5 agents, 5 balls, CCE and CE", len(runs), sum(map(len, runs)), sum(map(ever_false, runs))
+    )
+
+
 def linear():
     """The episodes are where the mean exact gap over the games last crosses each level, on logarithmic axes."""
     budgets, levels, games = 2 ** np.arange(3, 12), (0.03, 0.01, 0.003), 6
@@ -106,4 +118,4 @@ def crossing(budgets, gaps, level):
 
 
 if __name__ == "__main__":
-    run_parts(counts, agreement, linear)
+    run_parts(counts, agreement, validity, linear)

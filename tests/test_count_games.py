@@ -8,6 +8,7 @@ import numpy as np
 import oracles
 import pytest
 from cases import BALLS
+from validity import ever_false, shrink_sets, simulated
 
 import drmg
 from drmg.model.policy import Entries
@@ -129,6 +130,18 @@ def test_certificates_hold_by_joint_action():
     assert informative >= runs / 3
 
 
+def test_certificates_hold_at_every_checkpoint_and_fail_with_smaller_sets(monkeypatch):
+    scenario = simulated(lambda seed: random_case(seed, SHAPES[seed % 6]).game)
+    settings = list(enumerate(itertools.product(range(3), BALLS.values(), ("cce", "ce"))))
+
+    def false_runs():
+        return sum(ever_false(scenario(seed, ball(0.1), notion, 1000)) for seed, (_, ball, notion) in settings)
+
+    assert false_runs() <= 0.05 * len(settings)
+    shrink_sets(monkeypatch)
+    assert false_runs() >= 0.2 * len(settings)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_generative_certificates_hold_too(seed):
     case, ball = random_case(seed, SHAPES[seed]), drmg.KL(0.1)
@@ -246,6 +259,7 @@ def test_built_in_games_are_far_from_solved_by_uniform_play(name):
         ({"agents": 1}, "at least 2 agents"),
         ({"agents": 5000, "actions": 6}, "too large"),
         ({"agents": {"car": 2}, "actions": {"bus": 2}}, "must name the types"),
+        ({"agents": 3000, "actions": 3, "states": 10}, "too large: states × counts × seats"),
         ({"actions": "ab"}, "list of labels"),
         ({"transitions": lambda state, counts: [0.5, 0.4]}, "state 0, with 3 agent on 0 sum to 0.9"),
         ({"transitions": lambda state, counts: {"x": 1.0}}, "no state 'x'"),

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Floats, Ints, floats, runs, starts_of
 from drmg.model import limits
 from drmg.model.count_layout import CountLayout
-from drmg.model.dense import _labels, _terminal_flags, numeric_array
+from drmg.model.dense import checked_labels, numeric_array, terminal_flags
 from drmg.model.errors import DrmgError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label
 
 MOST_INDIVIDUALS = 1_000_000
+# A few arguments can ask for any size, so these stop at a few gigabytes.
+_MOST_PAYOFFS, _MOST_REWARDS = 20_000_000, 100_000_000
 
 Rule = Callable[[Any, Ints], ArrayLike | Mapping[Any, ArrayLike]]
 Agents = int | Mapping[str, int]
@@ -67,7 +69,7 @@ class CountGame(MarkovGame):
                 moves, pay = transitions(state, layout.counts.copy()), rewards(state, layout.counts.copy())
             parts.append(_outcomes(layout, f"in state {state!r}", moves, pay))
             outcomes += len(parts[-1][1])
-            limits.refuse_past(limits.MOST_DENSE_ENTRIES, outcomes * len(layout.seats), "the transitions × seats")
+            limits.refuse_past(_MOST_REWARDS, outcomes * len(layout.seats), "the transitions × seats")
         sizes, *rows = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
         game = cls.from_rows(layout, starts_of(sizes), *rows, initial=initial, discount=discount, name=name)
         return cast(CountGame, game)
@@ -86,7 +88,7 @@ class CountGame(MarkovGame):
                 f"transitions must have shape (S, n, S) and rewards (S, n, seats) or (S, n, S, seats), "
                 f"not {moves.shape} and {pay.shape}"
             )
-        labels = _labels("states", states, len(moves))
+        labels = checked_labels("states", states, len(moves))
         place = {label: position for position, label in enumerate(labels)}
 
         def paid(state: Label, counts: Ints) -> Any:
@@ -115,7 +117,7 @@ class CountGame(MarkovGame):
         lengths, firsts = np.diff(self.outcome_start), self.layout.row_start[:-1][self.layout.options[:, 0] > 0]
         rows = (firsts[:, None] + choice).ravel()
         size = float(lengths[rows].sum()) * seats.shape[1]
-        limits.refuse_past(limits.MOST_DENSE_ENTRIES, size, "the written-out transitions × agents")
+        limits.refuse_past(_MOST_REWARDS, size, "the written-out transitions × agents")
         source = runs(self.outcome_start[rows], lengths[rows])
         joint = np.repeat(np.arange(len(rows)) % len(choice), lengths[rows])
         outcomes = self.next_state[source], self.probability[source], self.reward[source[:, None], seats[joint]]
@@ -140,23 +142,24 @@ def _layout(
     menus = actions if isinstance(actions, Mapping) else dict.fromkeys(kinds, actions)
     if menus.keys() != kinds.keys():
         raise DrmgError(f"actions must name the types {list(kinds)}, not {list(menus)}")
-    labels = listed_labels("states", states, limits.MOST_VALUES)
+    labels = _listed_labels("states", states, limits.MOST_VALUES)
     layout = CountLayout.from_masks(
         horizon=horizon,
         states=labels,
         agents=[str(kind) for kind in kinds],
-        actions=[listed_labels(f"the actions of type {kind}", menus[kind], 1000) for kind in kinds],
-        terminal=_terminal_flags(labels, terminal),
+        actions=[_listed_labels(f"the actions of type {kind}", menus[kind], 1000) for kind in kinds],
+        terminal=terminal_flags(labels, terminal),
         population=population,
     )
+    limits.refuse_past(_MOST_PAYOFFS, layout.row_count * len(layout.owner), "states × counts × seats")
     return cast(CountLayout, layout)
 
 
-def listed_labels(name: str, given: Any, most: int) -> Sequence[Label]:
+def _listed_labels(name: str, given: Any, most: int) -> Sequence[Label]:
     """Labels from a list of them, or from how many there are."""
     if isinstance(given, str) or not hasattr(given, "__len__"):
         return range(whole_number(f"{name}, if not a list of labels,", given, 1, most))
-    return _labels(name, given, whole_number(f"the number of {name.removeprefix('the ')}", len(given), 1, most))
+    return checked_labels(name, given, whole_number(f"the number of {name.removeprefix('the ')}", len(given), 1, most))
 
 
 def _outcomes(layout: CountLayout, place: str, moves: Any, pay: Any) -> tuple[Ints, Ints, Floats, Floats]:

@@ -42,7 +42,7 @@ def rows_from_arrays(
         raise DrmgError(f"the horizon is {horizon}, but the arrays hold {len(moves)} and {pay.shape[1]} steps")
     limits.refuse_past(limits.MOST_DENSE_ENTRIES * 4, moves.size, "the entries of transitions")
 
-    state_labels = _labels("states", states, state_count)
+    state_labels = checked_labels("states", states, state_count)
     for name, given in (("actions", actions), ("legal", legal)):
         if given is not None and len(given) != len(pay):
             raise DrmgError(f"{name} must have one entry for each of the {len(pay)} agents")
@@ -50,9 +50,11 @@ def rows_from_arrays(
         horizon=horizon,
         layers=layers,
         states=state_labels,
-        agents=[str(name) for name in _labels("agents", agents, len(pay))],
-        actions=[_labels("actions", None if actions is None else actions[k], n) for k, n in enumerate(action_counts)],
-        terminal=_terminal_flags(state_labels, terminal),
+        agents=[str(name) for name in checked_labels("agents", agents, len(pay))],
+        actions=[
+            checked_labels("actions", None if actions is None else actions[k], n) for k, n in enumerate(action_counts)
+        ],
+        terminal=terminal_flags(state_labels, terminal),
         legal=None if legal is None else _masks(legal, state_count, action_counts),
     )
     for node in np.flatnonzero(~layout.present)[:1]:
@@ -89,7 +91,7 @@ def _full_shapes(moves: NDArray[Any], pay: NDArray[Any]) -> tuple[NDArray[Any], 
     return moves, pay
 
 
-def _labels(name: str, labels: Sequence[Label] | None, count: int) -> Sequence[Label]:
+def checked_labels(name: str, labels: Sequence[Label] | None, count: int) -> Sequence[Label]:
     if labels is None:
         return range(count)
     try:
@@ -102,7 +104,7 @@ def _labels(name: str, labels: Sequence[Label] | None, count: int) -> Sequence[L
     return listed
 
 
-def _terminal_flags(states: Sequence[Label], terminal: Sequence[Label]) -> Flags:
+def terminal_flags(states: Sequence[Label], terminal: Sequence[Label]) -> Flags:
     if isinstance(terminal, str) or not np.iterable(terminal):
         raise DrmgError(f"terminal must be a list of states, such as [{terminal!r}]")
     listed = list(terminal)

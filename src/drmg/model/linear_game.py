@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Floats, indices, starts_of
 from drmg.model import limits
-from drmg.model.dense import _labels, _terminal_flags, numeric_array
+from drmg.model.dense import checked_labels, numeric_array, terminal_flags
 from drmg.model.environment import Environment, Legal
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame, start_distribution
@@ -57,8 +57,8 @@ class LinearGame:
         self.name = name
         self.factors: Draw | Floats = factors if callable(factors) else _checked_factors(factors)
         if not callable(self.factors):
-            states = _labels("states", states, self.factors.shape[1])
-            _terminal_flags(states, terminal)
+            states = checked_labels("states", states, self.factors.shape[1])
+            terminal_flags(states, terminal)
         elif states is not None:
             raise DrmgError("with states= listed, give the factors as an array (d, S)")
         self.rules = LinearRules.checked(

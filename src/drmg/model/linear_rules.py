@@ -12,7 +12,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Flags, Floats, floats
 from drmg.model import limits
-from drmg.model.dense import _labels, numeric_array
+from drmg.model.dense import checked_labels, numeric_array
 from drmg.model.environment import checked_reward_range, named_actions
 from drmg.model.errors import DrmgError, UnknownStateError, real_number
 from drmg.model.game import SUM_TOLERANCE
@@ -49,7 +49,10 @@ class LinearRules:
         exposure: Any = None,
     ) -> LinearRules:
         agents, menus = named_actions(actions)
-        own = [_labels(f"the actions of {agent}", menu, len(menu)) for agent, menu in zip(agents, menus, strict=True)]
+        own = [
+            checked_labels(f"the actions of {agent}", menu, len(menu))
+            for agent, menu in zip(agents, menus, strict=True)
+        ]
         stage = Layout.from_masks(
             horizon=horizon, states=range(1), agents=agents, actions=own, terminal=np.zeros(1, bool)
         )
