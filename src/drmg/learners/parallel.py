@@ -87,7 +87,7 @@ class ParallelArena(LiveArena):
         # The first batch goes alone, so that its worker compiles for the others.
         while len(self._batches) < (1 if first_batch else self._ahead) and self._launched < self._budget:
             size = min(int(self._launched * _STALE_SHARE / self._ahead), _LARGEST_BATCH, self._budget - self._launched)
-            first = self.skipped + learner.earlier_episodes + self._launched
+            first = self.skipped + learner.stream_offset + self._launched
             numbers = range(first, first + max(1, size))
             journal, learner.journal = learner.journal, Journal(learner.counts.tally.rows.reward.shape[1])
             try:
