@@ -21,6 +21,7 @@ from drmg.experiments.catalogue import REPRODUCTIONS
 from drmg.model.environment import Observation
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+FINDINGS = ("cooperative", "general-sum", "support-shift", "joint-actions", "scaling")
 # Two algorithms on the reference family: 2 balls × 2 radii × 25 seeds each.
 STUDY = """
 games = "random:terminal=true"
@@ -92,7 +93,7 @@ def reproductions(folder):
 
 
 def figures(folder):
-    for name in ("cooperative", "general-sum", "support-shift", "joint-actions", "scaling"):
+    for name in FINDINGS:
         made = drmg.reproduce(name, folder)
         with Image.open(made.files[0]) as picture:
             smaller = picture.convert("RGB").resize([side * 2 // 3 for side in picture.size], Image.Resampling.LANCZOS)

@@ -28,6 +28,8 @@ def two_roads(workshop: Workshop) -> Reproduction:
         learning.axhline(exact, color="#BBBBBB", linewidth=6, label="exact equilibrium", zorder=1)
         plot_curves(results.history[results.history["run"].isin(shown["run"])], learning)
         tidy(learning, "samples", learning.get_ylabel(), f"{ball} radius {radii[-2]:g}: value while learning")
+        # The legend beside it names the same lines.
+        learning.legend().remove()
 
         safe = drmg.solve(game, kind(radii[-1])).policy
         worth = [drmg.evaluate(game, safe, kind(radius)).values.mean() for radius in radii]
