@@ -82,9 +82,9 @@ def v_learning(
 
     for stop in sorted({task.budget >> halvings for halvings in range(max(1, task.budget.bit_length() - 6))}):
         while played < stop:
-            draws = 1 + (3 + int(played ** (1 / 3) / 2) if extra is None else extra)
-            # A policy held for √k episodes is stale by a share of the data that goes to 0.
-            size = 1 if theory else min(stop - played, max(4, math.isqrt(played)), _DRAWS_IN_A_CALL // draws)
+            draws = 1 + (3 + int(math.cbrt(played) / 2) if extra is None else extra)
+            # Batches spare Python calls. Much larger ones, such as √k, make play circle around mixed equilibria.
+            size = 1 if theory else min(stop - played, max(4, int(math.cbrt(played))), _DRAWS_IN_A_CALL // draws)
             here = ints(np.searchsorted(thresholds, rng.random(size) * thresholds[-1], side="right"))
             for step, held in enumerate(steps):
                 here = here[held.options[here, 0] > 0]
