@@ -22,8 +22,9 @@ from drmg.model.rows import Rows, pick
 from drmg.planning.passes import new_valuation
 from drmg.planning.row_values import Outlook, new_row_scratch, value_rows
 
-# The practical step size, in units of the noise in an agent's targets, and the practical implicit exploration.
-_BOLDNESS, _EXPLORATION = 1.0, 0.5
+# Practical losses are scaled by the targets' noise, with this share of the reward range added so that one draw
+# cannot bury an action. Then the practical implicit exploration, as a share of the theory's.
+_LEAST_NOISE, _EXPLORATION = 0.1, 0.5
 # The practical bonus, in units of the reward range times Aᵢ / √t.
 _OPTIMISM = 0.03
 _DRAWS_IN_A_CALL = 1 << 18
@@ -199,7 +200,7 @@ def _learn(
             for place in range(played.shape[2]):
                 played[entry, agent, place] = held.play[state, agent, place]
             held.values[state, agent] = min(held.unclipped[state, agent], held.limits[HIGH, agent])
-            noise = math.sqrt(held.variance[state, agent] + 1e-300) / _BOLDNESS
+            noise = math.sqrt(held.variance[state, agent] + (_LEAST_NOISE * constants.scale[agent] / horizon) ** 2)
             step_size = math.sqrt(horizon * math.log(count) / visits) * (horizon + visits) / (horizon + 1.0)
             step_size /= constants.scale[agent] if constants.theory else noise
             choose_play(held.losses[state, agent], count, step_size, advice, held.play[state, agent])
