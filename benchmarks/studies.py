@@ -79,11 +79,11 @@ def live(folder):
     alone = None
     for workers in (None, 2, 8):
         began = time.perf_counter()
-        run = drmg.learn(Sleepy, drmg.TV(0.1), episodes=1500, workers=workers, fixed_rewards=True)
+        run = drmg.learn(Sleepy, drmg.TV(0.1), episodes=1000, workers=workers, fixed_rewards=True)
         took = time.perf_counter() - began
         alone = alone or took
         measured = f"{took:.1f} s, {alone / took:.1f}× the speed, certificate {run.certificate.gap:.2f}"
-        yield f"1,500 live episodes of 40 ms, {workers or 'no'} workers", measured, ""
+        yield f"1,000 live episodes of 40 ms, {workers or 'no'} workers", measured, ""
 
 
 def reproductions(folder):

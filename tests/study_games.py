@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -52,7 +53,10 @@ def paced_study(folder, seeds):
 
 def command(*arguments, **variables):
     line = [sys.executable, "-m", "drmg", *map(str, arguments)]
-    return subprocess.Popen(line, env=os.environ | VARIABLES | variables, stdout=subprocess.PIPE, text=True)
+    # Tests that run in the background inherit a deaf ear to Ctrl-C.
+    hear = None if os.name == "nt" else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    variables = os.environ | VARIABLES | variables
+    return subprocess.Popen(line, env=variables, stdout=subprocess.PIPE, text=True, preexec_fn=hear)
 
 
 def summary_of(process):

@@ -1,6 +1,7 @@
 """Studies on local processes."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -99,6 +100,16 @@ def test_killing_the_command_ends_its_workers_and_loses_no_finished_run(tmp_path
     assert (summary["kept"], summary["ran"]) == (len(kept), 30 - len(kept))
     assert kept.items() <= finished(out).items()
     assert sorted(pd.read_parquet(out / "runs.parquet")["seed"]) == list(range(30))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
+def test_ctrl_c_leaves_tables_of_the_runs_so_far(tmp_path):
+    process = command("sweep", paced_study(tmp_path, 200), "--out", tmp_path, "--workers", 1)
+    wait_until(lambda: len(finished(tmp_path)) >= 2)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=600)
+    counts = pd.read_parquet(tmp_path / "runs.parquet")["status"].value_counts().to_dict()
+    assert (process.returncode, counts) == (130, {"done": len(finished(tmp_path)), "missing": 200 - counts["done"]})
 
 
 def test_a_script_needs_no_main_guard_and_its_process_stays_light(tmp_path):

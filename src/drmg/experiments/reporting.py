@@ -141,6 +141,6 @@ def _table(table: pd.DataFrame, numbers: list[str]) -> str:
 
 def _with_spread(mean: float, deviation: float) -> str:
     def shown(number: float, digits: int) -> str:
-        return f"{number:,.0f}" if abs(number) >= 10**digits else f"{round(number, 12) + 0.0:.{digits}g}"
+        return f"{number:,.0f}" if abs(number) >= 10**digits else f"{round(number, 10) + 0.0:.{digits}g}"
 
-    return "" if math.isnan(mean) else shown(mean, 4) + (f" ± {shown(deviation, 2)}" if deviation > 1e-12 else "")
+    return "" if math.isnan(mean) else shown(mean, 4) + (f" ± {shown(deviation, 2)}" if deviation > 1e-10 else "")

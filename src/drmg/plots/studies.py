@@ -67,7 +67,8 @@ def plot_radius(runs: pd.DataFrame, axes: Axes | None = None, *, y: str = "value
     for number, label, lines in series(runs, apart):
         last = lines[lines["budget"] == lines["budget"].max()].dropna(subset=y).groupby("radius")[y]
         spread = {"mean": last.mean(), "low": last.quantile(0.1), "high": last.quantile(0.9)}
-        draw(axes, pd.DataFrame(spread), number, label)
+        # Left in, rounding errors would be magnified to fill the plot.
+        draw(axes, pd.DataFrame(spread).round(10), number, label)
     axes.locator_params(axis="x", nbins=6)
     return tidy(axes, "radius", _NAMES.get(y, y))
 
