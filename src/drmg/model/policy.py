@@ -202,7 +202,7 @@ class Policy:
             columns.append(_label_positions(own.actions[source], layout.actions[agent])[positions[:, source]])
         state = _label_positions(own.states, layout.state_positions)[state]
         kept = (state >= 0) & (layout.choices[step, state] > 0)
-        if not kept.any():
+        if len(kept) and not kept.any():
             raise DrmgError(f"the policy and the game share no state: {own.states[0]!r} is one of the policy's")
         step, state, probability = step[kept], state[kept], probability[kept]
         choice = _legal_choices(layout, step, state, np.stack(columns, axis=1)[kept])
