@@ -30,6 +30,7 @@ def cluster(tmp_path_factory):
     """The workers have a folder of their own, so a relative path means nothing to them."""
     folder, processes = tmp_path_factory.mktemp("cluster"), []
     variables = os.environ | VARIABLES | {"PACED_FOLDER": str(folder), "DRMG_THREADS": "1"}
+    variables["DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"] = "1"
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
     def dask(*arguments):
@@ -37,11 +38,14 @@ def cluster(tmp_path_factory):
         processes.append(subprocess.Popen(line, cwd=folder, env=variables, stderr=subprocess.DEVNULL))
         return processes[-1]
 
-    def two_workers():
+    def revive():
         while len(living := [each for each in processes[1:] if each.poll() is None]) < 2:
             dask("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", str(folder))
-        wait_until(lambda: len(client.nthreads()) == 2)
         return living
+
+    def two_workers():
+        wait_until(lambda: revive() and len(client.nthreads()) == 2)
+        return revive()
 
     try:
         card = folder / "scheduler.json"
@@ -50,7 +54,9 @@ def cluster(tmp_path_factory):
         address = json.loads(card.read_text())["address"]
         assert address.startswith("tcp://127.0.0.1:")
         with distributed.Client(address, set_as_default=False) as client:
-            yield SimpleNamespace(address=address, two_workers=two_workers, folder=folder)
+            yield SimpleNamespace(
+                address=address, two_workers=two_workers, revive=revive, folder=folder, scheduler=processes[0]
+            )
     finally:
         for process in processes:
             process.kill()
@@ -98,6 +104,31 @@ def test_killing_the_command_and_then_a_worker_loses_and_repeats_nothing(cluster
     assert kept.items() <= finished(out).items()
     runs = pd.read_parquet(out / "runs.parquet")
     assert (runs["seed"].tolist(), set(runs["status"])) == (list(range(40)), {"done"})
+
+
+def test_a_run_that_kills_every_worker_it_meets_is_reported_alone(cluster, tmp_path):
+    study = tmp_path / "study.toml"
+    study.write_text('games = ["cooperative", "study_games:fatal", "general-sum"]\nradii = 0.1\nepisodes = 20')
+    process = command("sweep", study, "--out", tmp_path, "--scheduler", cluster.address, "--json")
+    wait_until(lambda: cluster.revive() and process.poll() is not None)
+    summary = summary_of(process)
+    assert summary["ran"] == 2
+    assert [(each["game"], each["error"]) for each in summary["failures"]] == [
+        ("study_games:fatal", "every worker that took it died")
+    ]
+
+
+def test_losing_the_scheduler_is_an_error_that_keeps_the_finished_runs(cluster, tmp_path):
+    """Last of those that use the cluster, since it ends it."""
+    cluster.two_workers()
+
+    def pull_the_plug(done, *_):
+        if done:
+            cluster.scheduler.kill()
+
+    with pytest.raises(drmg.DrmgError, match="Dask cluster"):
+        drmg.sweep(paced_study(tmp_path, 400), tmp_path, workers=cluster.address, progress=pull_the_plug)
+    assert set(pd.read_parquet(tmp_path / "runs.parquet")["status"]) == {"done", "missing"}
 
 
 def test_a_bad_address_is_named(tmp_path):

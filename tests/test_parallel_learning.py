@@ -127,8 +127,7 @@ def test_the_certificate_holds_at_every_review(in_process, monkeypatch):
 
     def watched(learner):
         assessment = review(learner)
-        if learner.episodes:
-            seen.append((assessment.policy, learner.certificate_of(assessment, np.inf)))
+        seen.append((assessment.policy, learner.certificate_of(assessment, np.inf)))
         return assessment
 
     monkeypatch.setattr(drmg.Learner, "review", watched)

@@ -45,10 +45,13 @@ class DaskWorkers:
             except self._killed:
                 future.set_exception(WorkerDiedError("every worker that took it died"))
             except (Exception, CancelledError) as error:
-                future.set_exception(ClusterError(f"the Dask cluster at {self._address} failed: {error}"))
+                future.set_exception(self._failure(error))
             self._running.discard(remote)
 
-        remote = self._client.submit(perform, task, *shared, key=_key("task"), **placement)
+        try:
+            remote = self._client.submit(perform, task, *shared, key=_key("task"), **placement)
+        except Exception as error:
+            raise self._failure(error) from error
         self._running.add(remote)
         remote.add_done_callback(deliver)
         return future
@@ -60,6 +63,9 @@ class DaskWorkers:
 
     def close(self) -> None:
         self._client.close()
+
+    def _failure(self, error: BaseException) -> ClusterError:
+        return ClusterError(f"the Dask cluster at {self._address} failed: {error}")
 
 
 def _key(kind: str) -> str:
