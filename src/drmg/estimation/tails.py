@@ -1,4 +1,4 @@
-"""From a row's confidence set to the most extreme distribution that it allows."""
+"""From a row's confidence set to the most extreme distribution, and the lowest mean, that it allows."""
 
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inline
@@ -41,3 +41,26 @@ def push_tails(weights: Floats, length: int, slack: Lanes) -> None:
             reach = where(counted < total, greater(largest_chance(counted / total, slack), placed), 1.0)
         store(weights, j, reach - placed)
         placed = reach
+
+
+@inline
+def lowest_mean(values: Floats, repeats: Floats, length: int, cap: Lanes, slack: Lanes) -> Lanes:
+    """At most the mean of min(V, cap) under any distribution in the set.
+
+    `values[0]` is the lowest that V can be, and `repeats[1:length]` hold each count less one. For any ν below all
+    values, the mean is at least ν + e^(−ε) × the geometric mean of (value − ν). Unlike `push_tails`, this does not
+    spend the whole slack on every tail at once.
+    """
+    total = mean = variance = logs = spread(0.0)
+    for j in range(1, length):
+        total += load(repeats, j)
+        mean += load(repeats, j) * lesser(load(values, j), cap)
+    share = 1.0 / greater(total, 1.0)
+    mean *= share
+    for j in range(1, length):
+        centred = lesser(load(values, j), cap) - mean
+        variance += share * load(repeats, j) * centred * centred
+    depth = greater(greater(mean - lesser(load(values, 0), cap), sqrt(0.5 * variance / slack)), 1e-300)  # mean − ν
+    for j in range(1, length):
+        logs += share * load(repeats, j) * log(1.0 + lesser((lesser(load(values, j), cap) - mean) / depth, 1e300))
+    return where(total > 0.0, mean - depth + depth * exp(logs - slack), lesser(load(values, 0), cap))

@@ -12,7 +12,7 @@ from drmg.model.game import MarkovGame
 from drmg.model.policy import Policy
 from drmg.planning.evaluation import RULES, evaluate
 from drmg.planning.passes import new_decision, new_plan, new_valuation, policy_of
-from drmg.planning.row_values import MIDDLE
+from drmg.planning.valuation import MIDDLE
 
 # Past this many outcomes × steps, judging every revised plan would cost far more than revising it.
 _LARGEST_REFEREED = 100_000

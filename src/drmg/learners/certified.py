@@ -16,7 +16,7 @@ from drmg.planning.backward import Decision
 from drmg.planning.certificate import Certificate, certificate_for, value_scale
 from drmg.planning.knowledge import Bounds, Knowledge, certifiable
 from drmg.planning.needs import row_needs
-from drmg.planning.row_values import UPPER, Valuation
+from drmg.planning.valuation import UPPER, Valuation
 from drmg.uncertainty.ball import Ball
 
 if TYPE_CHECKING:

@@ -14,10 +14,20 @@ from drmg.learners.replanning import Follower
 from drmg.model.environment import Briefing
 from drmg.model.errors import DrmgError, one_of, real_number
 from drmg.model.layout import Layout
-from drmg.planning import row_values
 from drmg.planning.backward import FOLLOW, Decision
 from drmg.planning.passes import new_decision, new_valuation, notion_of, policy_of
-from drmg.planning.row_values import BONUS_TERMS, LOWER, UPPER, WITH_BONUS, Valuation
+from drmg.planning.valuation import (
+    BONUS_TERMS,
+    CONSTANT,
+    LOWER,
+    PER_DEVIATION,
+    PER_RAREST,
+    PER_VISIT,
+    PER_WIDTH,
+    UPPER,
+    WITH_BONUS,
+    Valuation,
+)
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.kl import KL
 
@@ -67,16 +77,16 @@ class Mornavi(OnlineLearner):
     def _bonus(self, layout: Layout, span: Floats, logarithm: float) -> Floats:
         """(players, BONUS_TERMS), before `bonus_scale`."""
         bonus, horizon, constants = np.zeros((len(span), BONUS_TERMS)), layout.horizon, self._constants
-        bonus[:, row_values.CONSTANT] = span / math.sqrt(self._budget)
+        bonus[:, CONSTANT] = span / math.sqrt(self._budget)
         if isinstance(self.ball, KL):
             radii = self.ball.radii(len(span))
             if not radii.all():
                 raise DrmgError("f-MORNAVI's KL bonus divides by the radius, so it cannot be 0; use TV(0) for no ball")
-            bonus[:, row_values.PER_RAREST] = span * 2 * constants["c"] * horizon / radii * math.sqrt(logarithm)
+            bonus[:, PER_RAREST] = span * 2 * constants["c"] * horizon / radii * math.sqrt(logarithm)
         else:
-            bonus[:, row_values.PER_DEVIATION] = math.sqrt(constants["c1"] * logarithm)
-            bonus[:, row_values.PER_WIDTH] = 2 / horizon
-            bonus[:, row_values.PER_VISIT] = span * constants["c2"] * horizon**2 * len(layout.states) * logarithm
+            bonus[:, PER_DEVIATION] = math.sqrt(constants["c1"] * logarithm)
+            bonus[:, PER_WIDTH] = 2 / horizon
+            bonus[:, PER_VISIT] = span * constants["c2"] * horizon**2 * len(layout.states) * logarithm
         return bonus
 
     def _recipe(self) -> tuple[Layout, Valuation, Decision, Floats]:

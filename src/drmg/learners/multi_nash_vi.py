@@ -8,7 +8,7 @@ import numpy as np
 from drmg.kernels.arrays import Floats
 from drmg.learners.mornavi import Mornavi
 from drmg.model.layout import Layout
-from drmg.planning.row_values import BONUS_TERMS, PER_ROOT_VISIT
+from drmg.planning.valuation import BONUS_TERMS, PER_ROOT_VISIT
 from drmg.uncertainty.ball import Ball
 
 

@@ -22,7 +22,7 @@ from drmg.planning.backward import FOLLOW
 from drmg.planning.certificate import certificate_for
 from drmg.planning.knowledge import DEVIATING, OBEYING, Knowledge, certifiable
 from drmg.planning.passes import full_pass, new_decision
-from drmg.planning.row_values import BONUS_TERMS, LOWER, PER_DEVIATION, PER_SURPRISE, WITHIN_SETS
+from drmg.planning.valuation import BONUS_TERMS, LOWER, PER_DEVIATION, PER_SURPRISE, WITHIN_SETS
 from drmg.uncertainty.ball import Ball
 
 # N visits can easily miss a disaster whose chance is 1 / N, so one lucky visit counts for nothing.

@@ -16,7 +16,7 @@ from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.backward import Decision, Plan, Scratch, backward_pass, find_extremes
 from drmg.planning.passes import longest_row, new_plan, new_scratch
-from drmg.planning.row_values import Valuation
+from drmg.planning.valuation import Valuation
 
 
 class Planner(NamedTuple):

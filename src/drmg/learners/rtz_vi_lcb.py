@@ -25,7 +25,7 @@ from drmg.model.rows import Rows
 from drmg.planning.backward import FOLLOW
 from drmg.planning.knowledge import Knowledge
 from drmg.planning.passes import full_pass, new_decision, new_valuation, row_payoffs
-from drmg.planning.row_values import (
+from drmg.planning.valuation import (
     BONUS_TERMS,
     LOWER,
     PER_DEVIATION,

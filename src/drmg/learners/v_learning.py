@@ -20,7 +20,8 @@ from drmg.model.errors import one_of, whole_number
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.rows import Rows, pick
 from drmg.planning.passes import new_valuation
-from drmg.planning.row_values import Outlook, new_row_scratch, value_rows
+from drmg.planning.row_values import value_rows
+from drmg.planning.valuation import Outlook, new_row_scratch
 
 # Practical losses are scaled by the targets' noise, with this share of the reward range added so that one draw
 # cannot bury an action. Then the practical implicit exploration, as a share of the theory's.

@@ -23,7 +23,8 @@ from drmg.kernels.compiling import inline, kernel
 from drmg.kernels.lanes import WIDTH, counting_from, spread, store_whole
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
-from drmg.planning.row_values import Outlook, RowScratch, Valuation, value_rows
+from drmg.planning.row_values import value_rows
+from drmg.planning.valuation import Outlook, RowScratch, Valuation
 
 # What a track's value is, given the play at a state.
 FOLLOW = 0  # its mean under that play

@@ -21,8 +21,8 @@ from drmg.planning.linear_policy import LinearPolicy
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
 from drmg.planning.replayed import replayed_values
 from drmg.planning.responses import best_response
-from drmg.planning.row_values import MIDDLE
 from drmg.planning.solution import known_game, values_at
+from drmg.planning.valuation import MIDDLE
 from drmg.planning.worst_model import worst_model
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.fictitious_tv import FictitiousTV

@@ -12,7 +12,7 @@ from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.planning.backward import Plan, find_extremes
 from drmg.planning.passes import new_valuation, row_payoffs
-from drmg.planning.row_values import Outlook
+from drmg.planning.valuation import Outlook
 from drmg.uncertainty.fictitious_tv import FictitiousTV
 from drmg.uncertainty.tv import TV
 

@@ -21,7 +21,7 @@ from drmg.model.policy import Policy
 from drmg.model.support import Support
 from drmg.planning.backward import DEVIATE, FOLLOW, GAIN, Decision, Plan
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of, outlook_of, row_payoffs
-from drmg.planning.row_values import (
+from drmg.planning.valuation import (
     BONUS_TERMS,
     DIFFERENCE,
     LOWER,
@@ -42,6 +42,8 @@ _SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE, FOLLOW, GAIN)
 
 # Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
 _ERRORS, _SURPRISE = 1.5, 0.5
+# For a hopeful guess, the square of the first and the second itself are these multiples of log(samples).
+_HOPEFUL_ERRORS, _HOPEFUL_SURPRISE = 0.1, 0.05
 # How much total payoff a guessed equilibrium may give up to be safe from those errors, in multiples of them.
 _CAUTION = 4.0
 
@@ -127,8 +129,11 @@ class Knowledge:
         """
         bonus = np.zeros((len(self.layout.agents), BONUS_TERMS))
         # Hope must grow with time, however slowly, or a row that began unluckily would never be tried again.
-        errors = math.sqrt(max(1.0, math.log1p(self.counts.samples) / 10)) if attitude == UPPER else _ERRORS
-        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = errors, _SURPRISE
+        hope = math.log(2 + self.counts.samples)
+        margins = (
+            (math.sqrt(_HOPEFUL_ERRORS * hope), _HOPEFUL_SURPRISE * hope) if attitude == UPPER else (_ERRORS, _SURPRISE)
+        )
+        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = margins
         sides = [UPPER, LOWER, MIDDLE] if attitude == MIDDLE else [UPPER, LOWER]
         solved = sides.index(attitude)
         valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)

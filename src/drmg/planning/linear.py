@@ -12,7 +12,7 @@ from drmg.model.rows import Rows
 from drmg.planning.backward import DEVIATE, FOLLOW
 from drmg.planning.linear_policy import StageGames, payoffs_of, policy_from_steps
 from drmg.planning.passes import new_valuation, row_payoffs
-from drmg.planning.row_values import Outlook
+from drmg.planning.valuation import Outlook
 from drmg.uncertainty.ball import Ball, checked_ball
 
 

@@ -19,7 +19,7 @@ from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.knowledge import DEVIATING, GAINING, OBEYING, Bounds, Knowledge
 from drmg.planning.passes import outlook_of, row_payoffs
-from drmg.planning.row_values import KNOWN
+from drmg.planning.valuation import KNOWN
 
 # How near the extreme a deviation, or a state, must be to draw flow: shares of the gap for each step.
 _BLUR, _FLOOR_BLUR = 0.5, 0.3

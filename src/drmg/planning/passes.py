@@ -16,16 +16,8 @@ from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.model.support import Support, pack_support
 from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
-from drmg.planning.row_values import (
-    BONUS_TERMS,
-    KNOWN,
-    MIDDLE,
-    WITHIN_SETS,
-    Outlook,
-    Valuation,
-    new_row_scratch,
-    value_rows,
-)
+from drmg.planning.row_values import value_rows
+from drmg.planning.valuation import BONUS_TERMS, KNOWN, MIDDLE, WITHIN_SETS, Outlook, Valuation, new_row_scratch
 from drmg.uncertainty.ball import Ball, checked_ball
 
 _ROWS_IN_A_BLOCK = 256

@@ -18,7 +18,8 @@ from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.stages import Stages, node_at
 from drmg.planning.backward import find_extremes
 from drmg.planning.passes import longest_row, new_valuation
-from drmg.planning.row_values import MIDDLE, Outlook, new_row_scratch, value_rows
+from drmg.planning.row_values import value_rows
+from drmg.planning.valuation import MIDDLE, Outlook, new_row_scratch
 from drmg.uncertainty.ball import Ball
 
 # Entries are valued in blocks of about this many rows.

@@ -11,7 +11,7 @@ from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.backward import Plan
 from drmg.planning.passes import outlook_of, row_payoffs
-from drmg.planning.row_values import Valuation
+from drmg.planning.valuation import Valuation
 
 
 def best_response(policy: Policy, valuation: Valuation, plan: Plan, notion: int, agent: int) -> Policy:

@@ -33,6 +33,14 @@ def mean_of(values: Floats, weights: Floats, length: int) -> Lanes:
 
 
 @inline
+def variance_of(batch: Batch, length: int) -> Lanes:
+    mean, variance = mean_of(batch.values, batch.weights, length), spread(0.0)
+    for j in range(length):
+        variance += load(batch.weights, j) * (load(batch.values, j) - mean) * (load(batch.values, j) - mean)
+    return variance
+
+
+@inline
 def span_of(values: Floats, length: int) -> tuple[Lanes, Lanes]:
     lowest = highest = load(values, 0)
     for j in range(1, length):

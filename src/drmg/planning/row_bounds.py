@@ -1,0 +1,114 @@
+"""Bounds on a row's value over its confidence set. docs/certificate.md has the proof."""
+
+import numpy as np
+
+from drmg.estimation.evidence import HIGH, LOW
+from drmg.estimation.tails import lowest_mean, push_tails
+from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.compiling import inline
+from drmg.kernels.lane_math import exp, log, sort_lanes
+from drmg.kernels.lanes import WIDTH, Lanes, gather, greater, lesser, load, spread, sqrt, store, where
+from drmg.planning.valuation import DIFFERENCE, UPPER, Outlook, RowScratch, Valuation
+from drmg.uncertainty.ball import CONTAMINATION, KULLBACK_LEIBLER, TV_ANYWHERE, TV_ON_SUPPORT, KernelBall
+from drmg.uncertainty.batch import variance_of
+from drmg.uncertainty.worst_case import worst_value
+
+
+@inline
+def furthest_value(valuation: Valuation, outlook: Outlook, player: int, column: int, end: int) -> float:
+    """The lowest or highest discounted value of any next state, seen or not."""
+    known, outside = outlook.extremes[end, column], valuation.evidence.outside[outlook.step + 1, end, player]
+    return float(valuation.discount * (max(known, outside) if end == HIGH else min(known, outside)))
+
+
+@inline
+def conceivable(
+    valuation: Valuation, outlook: Outlook, groups: Ints, group: int, seat: int, column: int, end: int
+) -> Lanes:
+    reward = gather(valuation.evidence.unseen_reward[end, seat], groups, group, 0)
+    return reward + furthest_value(valuation, outlook, valuation.owner[seat], column, end)
+
+
+@inline
+def bound_tracks(
+    valuation: Valuation,
+    outlook: Outlook,
+    groups: Ints,
+    group: int,
+    seat: int,
+    length: int,
+    visits: Lanes,
+    scratch: RowScratch,
+    payoffs: Floats,
+) -> None:
+    """Bound σ(p, V) over every p in the row's confidence set."""
+    batch, evidence, discount = scratch.batch, valuation.evidence, valuation.discount
+    player, players = valuation.owner[seat], len(valuation.ball.radii)
+    slack, seen = gather(evidence.slack, groups, group, 0), visits > 0.0
+    complete = gather(evidence.complete, groups, group, 0) > 0.0
+    width = spread(0.0)
+    for track, side in enumerate(valuation.sides):
+        column, end = valuation.sources[track] * players + player, HIGH if side == UPPER else LOW
+        # A difference D is bounded above by bounding −D below, with no rewards.
+        sign, paid = (-1.0, 0.0) if side == DIFFERENCE else (1.0, 1.0)
+        if side == DIFFERENCE:
+            outside = evidence.outside[outlook.step + 1]
+            furthest = -discount * max(outlook.extremes[HIGH, column], outside[HIGH, player] - outside[LOW, player])
+        else:
+            furthest = furthest_value(valuation, outlook, player, column, end)
+        unseen_reward = paid * gather(evidence.unseen_reward[end, seat], groups, group, 0)
+
+        # Sorted so that the end being bounded comes first, behind one line for all outcomes not yet seen.
+        order, lowest = -1.0 if side == UPPER else 1.0, spread(np.inf)
+        for j in range(length):
+            reward = paid * gather(evidence.seen_reward[end], scratch.reward_places, j, seat)
+            value = reward + sign * discount * gather(outlook.values, scratch.value_places, j, column)
+            store(batch.values, j + 1, order * where(seen, value, unseen_reward + furthest))
+            store(batch.weights, j + 1, greater(load(scratch.counts, j) - 1.0, 0.0))
+            lowest = lesser(lowest, where(seen, reward, unseen_reward))
+        sort_lanes(batch.values[1:], batch.weights[1:], length)
+        leader = load(batch.values, 1)
+        store(batch.values, 0, where(complete, leader, lesser(leader, order * (unseen_reward + furthest))))
+        for j in range(length + 1):
+            store(batch.values, j, order * load(batch.values, j))
+            store(scratch.spare, j, load(batch.weights, j))
+        push_tails(batch.weights, length + 1, slack)
+
+        if side == UPPER:  # only what has been seen is sure to be open to the adversary
+            floor = lowest + discount * outlook.extremes[LOW, column]
+        else:
+            floor = where(complete, lowest, lesser(lowest, unseen_reward)) + furthest
+        bound = worst_value(valuation.ball, player, batch, length + 1, floor, False)
+        if side != UPPER:
+            bound = greater(bound, _by_the_mean(valuation.ball, player, length + 1, floor, slack, scratch))
+        bound *= sign
+        if side == DIFFERENCE:
+            bound = lesser(bound, width)
+        else:
+            width += side * bound
+        store(payoffs[track, seat], group * WIDTH, bound)
+
+
+@inline
+def _by_the_mean(ball: KernelBall, player: int, length: int, floor: Lanes, slack: Lanes, scratch: RowScratch) -> Lanes:
+    """A second lower bound, for the balls whose σ is built on one mean. The batch is sorted and pushed."""
+    values, radius, cap = scratch.batch.values, float(ball.radii[player]), spread(np.inf)
+    if ball.kind == CONTAMINATION or radius == 0.0:
+        return (1.0 - radius) * lowest_mean(values, scratch.spare, length, cap, slack) + radius * floor
+    if ball.kind == KULLBACK_LEIBLER:
+        # Every tilt gives a bound, by KL's dual. Take about the one that suits the pushed distribution.
+        lowest, variance = load(values, 0), variance_of(scratch.batch, length)
+        tilt = sqrt(2.0 * radius / greater(variance, 1e-200))
+        for j in range(length):
+            store(values, j, -exp(tilt * (lowest - load(values, j))))
+        return lowest - (log(-lowest_mean(values, scratch.spare, length, cap, slack)) + radius) / tilt
+    if ball.kind not in (TV_ANYWHERE, TV_ON_SUPPORT):
+        return -cap
+    # Every cap gives a bound, by TV's dual. Take the one that suits the pushed distribution.
+    cap, below = load(values, 0), spread(0.0)
+    for j in range(length):
+        cap = where(below < 1.0 - radius, load(values, j), cap)
+        below += load(scratch.batch.weights, j)
+    return lowest_mean(values, scratch.spare, length, cap, slack) - radius * (
+        cap - (floor if ball.free else load(values, 0))
+    )
