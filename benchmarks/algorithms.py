@@ -8,7 +8,7 @@ import numpy as np
 from common import fastest, heading, line, one_thread, run_parts, soccer
 
 import drmg
-from drmg.learners.sampling import sampler_of
+from drmg.learners.generative.sampling import sampler_of
 
 TARGET, SEEDS = 0.1, range(3)
 TV, KL = drmg.TV(0.1), drmg.KL(0.1)

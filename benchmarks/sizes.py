@@ -50,7 +50,7 @@ def shapes():
 def cores():
     game, ball = drmg.load_game("random", states=100_000, horizon=10), drmg.TV(0.1)
     policy = drmg.solve(game, ball).policy
-    from drmg.learners.arenas import SimulatedArena
+    from drmg.learners.online.arenas import SimulatedArena
 
     learner = drmg.Learner(ball, game)
     arena = SimulatedArena(game, learner, judge=False)

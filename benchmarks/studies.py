@@ -94,7 +94,7 @@ def reproductions(folder):
 
 def figures(folder):
     for name in FINDINGS:
-        made = drmg.reproduce(name, folder)
+        made = drmg.experiments.reproduce(name, folder)
         with Image.open(made.files[0]) as picture:
             smaller = picture.convert("RGB").resize([side * 2 // 3 for side in picture.size], Image.Resampling.LANCZOS)
         smaller.quantize(128, Image.Quantize.FASTOCTREE).save(FIGURES / f"{name}.png", optimize=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from drmg.learners.arenas import SimulatedArena
-from drmg.learners.mornavi import Mornavi
+from drmg.learners.online.arenas import SimulatedArena
+from drmg.learners.online.mornavi import Mornavi
 from drmg.planning.passes import outlook_of, policy_of, row_payoffs
 
 

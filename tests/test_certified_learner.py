@@ -6,7 +6,7 @@ from cases import BALLS, NOTIONS, reference_file
 from validity import Live, negative
 
 import drmg
-from drmg.learners.online import problem_of
+from drmg.learners.online.learner import problem_of
 from drmg.model.errors import ContradictionError, UnknownStateError
 
 
@@ -48,7 +48,7 @@ def test_the_regret_objective_loses_little():
 
 @pytest.mark.parametrize("algorithm", ["certified", "mornavi"])
 def test_a_learner_holds_no_reference_to_the_true_probabilities(algorithm):
-    from drmg.learners.mornavi import Mornavi
+    from drmg.learners.online.mornavi import Mornavi
 
     game = negative(0)
     learner = drmg.Learner(drmg.TV(0.1), game) if algorithm == "certified" else Mornavi(drmg.TV(0.1), game, episodes=9)

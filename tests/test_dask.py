@@ -66,13 +66,13 @@ def cluster(tmp_path_factory):
 def test_results_match_local_ones_with_no_disk_in_common(cluster, tmp_path):
     cluster.two_workers()
     study = mixed_study(tmp_path)
-    local = drmg.sweep(study, tmp_path / "local", workers=1)
+    local = drmg.experiments.sweep(study, tmp_path / "local", workers=1)
 
     def remove_inputs(*_):
         for path in tmp_path.glob("*.csv"):
             path.unlink()
 
-    remote = drmg.sweep(study, tmp_path / "remote", workers=cluster.address, progress=remove_inputs)
+    remote = drmg.experiments.sweep(study, tmp_path / "remote", workers=cluster.address, progress=remove_inputs)
     assert remote.ran == 36
     assert_same(remote, local)
 
@@ -127,10 +127,10 @@ def test_losing_the_scheduler_is_an_error_that_keeps_the_finished_runs(cluster, 
             cluster.scheduler.kill()
 
     with pytest.raises(drmg.DrmgError, match="Dask cluster"):
-        drmg.sweep(paced_study(tmp_path, 400), tmp_path, workers=cluster.address, progress=pull_the_plug)
+        drmg.experiments.sweep(paced_study(tmp_path, 400), tmp_path, workers=cluster.address, progress=pull_the_plug)
     assert set(pd.read_parquet(tmp_path / "runs.parquet")["status"]) == {"done", "missing"}
 
 
 def test_a_bad_address_is_named(tmp_path):
     with pytest.raises(drmg.DrmgError, match="not a scheduler's address"):
-        drmg.sweep({"games": "cooperative", "radii": 0.1}, tmp_path, workers="four")
+        drmg.experiments.sweep({"games": "cooperative", "radii": 0.1}, tmp_path, workers="four")

@@ -36,4 +36,4 @@ def test_every_public_name_loads_and_is_in_the_reference():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     for name in drmg.__all__:
         assert getattr(drmg, name).__doc__, name
-        assert f"`{name}" in reference, name
+        assert f"`{name}" in reference or f"`drmg.{name}`" in reference, name

@@ -18,7 +18,7 @@ def reproduce(tmp_path, monkeypatch):
         shrink(study)
         monkeypatch.setattr(reproducing, "shipped_study", lambda _: study)
         filled(tmp_path / name, study)
-        made = drmg.reproduce(name, tmp_path)
+        made = drmg.experiments.reproduce(name, tmp_path)
         assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert pd.read_csv(tmp_path / f"{name}.csv").shape == made.data.shape
         return made
@@ -122,4 +122,4 @@ def test_samples_grow_with_horizon_and_states_and_fall_with_the_radius(reproduce
 def test_a_figure_that_is_someone_elses_is_not_overwritten(tmp_path):
     (tmp_path / "scaling.png").write_text("mine")
     with pytest.raises(drmg.DrmgError, match="did not write it"):
-        drmg.reproduce("scaling", tmp_path)
+        drmg.experiments.reproduce("scaling", tmp_path)

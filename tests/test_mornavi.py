@@ -42,8 +42,8 @@ def test_at_a_small_bonus_scale_the_gap_falls_and_regret_is_sublinear(kind, noti
 
 
 def test_regret_is_the_sum_of_the_gaps_played():
-    from drmg.learners.arenas import SimulatedArena
-    from drmg.learners.mornavi import Mornavi
+    from drmg.learners.online.arenas import SimulatedArena
+    from drmg.learners.online.mornavi import Mornavi
 
     game, total = drmg.load_game("random", states=3, horizon=2), 0.0
     learner = Mornavi(drmg.TV(0.1), game, episodes=60, bonus_scale=SCALE)

@@ -13,10 +13,10 @@ from study_games import command, summary_of
 from validity import Live, negative
 
 import drmg
-from drmg.learners import parallel
-from drmg.learners.arenas import episode_seed
-from drmg.learners.environment_copies import independent_copy
-from drmg.learners.workers import perform
+from drmg.learners.online import parallel
+from drmg.learners.online.arenas import episode_seed
+from drmg.learners.online.environment_copies import independent_copy
+from drmg.learners.workers.pool import perform
 from drmg.model.environment import Observation
 
 BALL = drmg.TV(0.1)

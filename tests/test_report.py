@@ -70,7 +70,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(folder, capsys):
 
 
 def test_plots_draw_the_means_on_the_axes_given(folder):
-    results = drmg.load_results(folder)
+    results = drmg.experiments.load_results(folder)
     history, runs = results.history.query("radius == 0.1"), results.runs.query("radius == 0.1")
     last = runs.groupby("algorithm", sort=False)[["value", "gap", "certificate", "regret"]].mean()
     for plot, columns in (
@@ -89,7 +89,7 @@ def test_plots_draw_the_means_on_the_axes_given(folder):
 
 
 def test_settings_that_differ_are_never_averaged_together(folder):
-    labels = [line.get_label() for line in plot_curves(drmg.load_results(folder).history).lines]
+    labels = [line.get_label() for line in plot_curves(drmg.experiments.load_results(folder).history).lines]
     assert labels[:2] == ["certified, radius 0.1", "certified, radius 0.7"]
     assert len(labels) == 4
 
@@ -112,14 +112,14 @@ def test_a_run_that_stopped_early_stays_in_the_mean_but_its_regret_is_not_extend
 )
 def test_thin_studies_still_have_a_page(tmp_path, changes, count, pictures):
     filled(tmp_path, {"games": "cooperative", "radii": 0.1, "episodes": 30} | changes, count)
-    assert sum(tag == "img" for tag, _ in Page(drmg.report(tmp_path)).tags) == pictures
+    assert sum(tag == "img" for tag, _ in Page(drmg.experiments.report(tmp_path)).tags) == pictures
 
 
 def test_it_refuses_a_folder_or_a_page_that_is_not_its_own(tmp_path):
     with pytest.raises(drmg.DrmgError, match="not a study's folder"):
-        drmg.report(tmp_path)
+        drmg.experiments.report(tmp_path)
     filled(tmp_path, {"games": "cooperative", "radii": 0.1}, 0)
-    assert drmg.report(tmp_path) == drmg.report(tmp_path)
+    assert drmg.experiments.report(tmp_path) == drmg.experiments.report(tmp_path)
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(drmg.DrmgError, match="did not write it"):
-        drmg.report(tmp_path)
+        drmg.experiments.report(tmp_path)

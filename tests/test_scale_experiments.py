@@ -29,7 +29,7 @@ def test_the_simulator_draws_from_the_game():
 
 def test_many_agents(tmp_path, monkeypatch):
     monkeypatch.setattr(many_agents, "AGENTS", {"by counts": (3, 4), "by joint action": (4,), "q-ftrl": (4,)})
-    made = drmg.reproduce("many-agents", tmp_path)
+    made = drmg.experiments.reproduce("many-agents", tmp_path)
     assert (made.data["gap"] <= made.data["target"]).all()
     assert 0 < made.numbers["by counts"]["samples"] < made.numbers["by joint action"]["samples"]
 
@@ -37,6 +37,6 @@ def test_many_agents(tmp_path, monkeypatch):
 def test_linear(tmp_path, monkeypatch):
     monkeypatch.setattr(linear, "BUDGETS", (10, 300))
     monkeypatch.setattr(linear, "SEEDS", 2)
-    ordinary, robust = drmg.reproduce("linear", tmp_path).numbers.values()
+    ordinary, robust = drmg.experiments.reproduce("linear", tmp_path).numbers.values()
     assert ordinary["value_in_training"] > robust["value_in_training"]
     assert ordinary["value_at_failure_1"] < robust["value_at_failure_1"] - 0.1

@@ -17,7 +17,7 @@ import drmg
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept")
     study = mixed_study(folder)
-    return folder, study, drmg.sweep(study, folder / "out", workers=2)
+    return folder, study, drmg.experiments.sweep(study, folder / "out", workers=2)
 
 
 def test_each_line_is_what_the_learner_gives_by_itself(swept):
@@ -52,16 +52,16 @@ def test_each_line_is_what_the_learner_gives_by_itself(swept):
 def test_order_and_workers_change_nothing_and_only_missing_runs_are_done(swept, tmp_path):
     _, study, results = swept
     turned = study | {"grid": study["grid"][::-1], "radii": [0.1, 0]}
-    assert drmg.sweep(turned | {"seeds": [1]}, tmp_path, workers=1).ran == 18
+    assert drmg.experiments.sweep(turned | {"seeds": [1]}, tmp_path, workers=1).ran == 18
     before = finished(tmp_path)
     damaged = min(before)
     (tmp_path / "runs" / damaged).write_text("{")
     del before[damaged]
-    again = drmg.sweep(turned, tmp_path, workers=1)
+    again = drmg.experiments.sweep(turned, tmp_path, workers=1)
     assert again.ran == 19
     assert before.items() <= finished(tmp_path).items()
     assert_same(again, results)
-    assert drmg.sweep(study, tmp_path).ran == 0
+    assert drmg.experiments.sweep(study, tmp_path).ran == 0
 
 
 def test_a_run_that_fails_or_kills_its_worker_stops_no_other(tmp_path):
@@ -95,7 +95,7 @@ def test_killing_the_command_ends_its_workers_and_loses_no_finished_run(tmp_path
     assert workers
     wait_until(lambda: not any(map(alive, workers)))
     kept = finished(out)
-    assert (drmg.load_results(out).runs["status"] == "done").sum() == len(kept) < 30
+    assert (drmg.experiments.load_results(out).runs["status"] == "done").sum() == len(kept) < 30
     summary = summary_of(command("sweep", study, "--out", out, "--json"))
     assert (summary["kept"], summary["ran"]) == (len(kept), 30 - len(kept))
     assert kept.items() <= finished(out).items()
@@ -115,7 +115,7 @@ def test_ctrl_c_leaves_tables_of_the_runs_so_far(tmp_path):
 def test_a_script_needs_no_main_guard_and_its_process_stays_light(tmp_path):
     (tmp_path / "script.py").write_text(
         "import sys, drmg\nprint('started')\n"
-        "results = drmg.sweep({'games': 'cooperative', 'radii': 0.1, 'episodes': 20}, 'out')\n"
+        "results = drmg.experiments.sweep({'games': 'cooperative', 'radii': 0.1, 'episodes': 20}, 'out')\n"
         "print(results.ran, 'numba' in sys.modules)"
     )
     line = [sys.executable, "script.py"]
@@ -126,7 +126,7 @@ def test_a_script_needs_no_main_guard_and_its_process_stays_light(tmp_path):
 def test_a_mistake_that_only_a_worker_can_see_stops_everything_before_any_run(tmp_path):
     study = {"games": "cooperative", "radii": 0.1, "algorithms": ["certified", {"name": "mornavi", "scale": 1}]}
     with pytest.raises(drmg.DrmgError, match="no setting 'scale'"):
-        drmg.sweep(study, tmp_path, workers=1)
+        drmg.experiments.sweep(study, tmp_path, workers=1)
     assert not list(tmp_path.iterdir())
 
 
@@ -134,5 +134,5 @@ def test_a_mistake_that_only_a_worker_can_see_stops_everything_before_any_run(tm
 def test_other_peoples_files_are_not_overwritten(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(drmg.DrmgError, match=name):
-        drmg.sweep({"games": "cooperative", "radii": 0.1}, tmp_path)
+        drmg.experiments.sweep({"games": "cooperative", "radii": 0.1}, tmp_path)
     assert (tmp_path / name).read_text() == "mine"

@@ -49,7 +49,7 @@ def test_a_log_saves_episodes_and_the_certificate_holds():
 
 @pytest.mark.parametrize("stationary", [True, False])
 def test_a_saved_log_restores_the_counts_of_a_masked_environment(tmp_path, stationary):
-    from drmg.learners.arenas import play_episode
+    from drmg.learners.online.arenas import play_episode
 
     first, second = (drmg.Learner(BALL, Corridor(), stationary=stationary) for _ in range(2))
     for _ in range(100):

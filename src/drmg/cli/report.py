@@ -13,5 +13,5 @@ def report(
     folder: Annotated[Path, argument("The folder that `drmg sweep` wrote.", "DIR")], as_json: options.Json = False
 ) -> None:
     """Draw a study's results as one self-contained page, DIR/report.html."""
-    page = drmg.report(folder)
+    page = drmg.experiments.report(folder)
     show({"report": page}, [f"Wrote {page}"], as_json)

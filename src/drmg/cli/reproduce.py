@@ -25,7 +25,7 @@ def reproduce(
         show(listed, table({"name": listed, "what it shows": listed.values()}), as_json)
         return
     with progress_bar("runs") as report:
-        made = drmg.reproduce(name, out or name, workers=workers_from(workers, scheduler), progress=report)
+        made = drmg.experiments.reproduce(name, out or name, workers=workers_from(workers, scheduler), progress=report)
     lines = [line for finding in made.findings for line in paragraph(finding, "- ")]
     lines += ["", f"Wrote {', '.join(map(str, made.files))}"]
     show({"name": name, "findings": made.findings, "numbers": made.numbers, "files": made.files}, lines, as_json)

@@ -25,7 +25,7 @@ def sweep(
     """Run a grid of games, algorithms, radii and seeds, on every core or on a cluster."""
     try:
         with progress_bar("runs") as report:
-            results = drmg.sweep(study, out, workers=workers_from(workers, scheduler), progress=report)
+            results = drmg.experiments.sweep(study, out, workers=workers_from(workers, scheduler), progress=report)
     except KeyboardInterrupt:
         note("Interrupted. Finished runs are kept: give the same command again to go on.")
         raise typer.Exit(130) from None

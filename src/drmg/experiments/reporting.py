@@ -1,4 +1,4 @@
-"""`drmg.report`: a study's results as one page that needs no other file and runs no script."""
+"""`drmg.experiments.report`: a study's results as one page that needs no other file and runs no script."""
 
 import base64
 import io

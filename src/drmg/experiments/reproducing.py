@@ -1,4 +1,4 @@
-"""`drmg.reproduce`: run a shipped experiment, and write its figure and data."""
+"""`drmg.experiments.reproduce`: run a shipped experiment, and write its figure and data."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`drmg.sweep`: run whatever a study still lacks. This process only hands out runs and files their results."""
+"""`sweep`: run whatever a study still lacks. This process only hands out runs and files their results."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from typing import Any
 
 from drmg.experiments.store import Results, Store
 from drmg.experiments.study import Job, Study, read_study
-from drmg.learners.workers import ClusterError, WorkerDiedError, checked_workers, packed, result, start_workers
+from drmg.learners.workers.pool import ClusterError, WorkerDiedError, checked_workers, packed, result, start_workers
 from drmg.model.errors import DrmgError
 
 Progress = Callable[[int, int, Mapping[str, float]], None]

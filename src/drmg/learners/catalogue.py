@@ -31,17 +31,17 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = (
-    Algorithm("certified", "online", "certified:Learner", resumable=True),
-    Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL"), resumable=True),
-    Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI", resumable=True),
-    Algorithm("v-learning", "online", "v_learning:v_learning", ("KL",)),
-    Algorithm("dr-cce-lsi", "online", "dr_cce_lsi:DrCceLsi", ("TV",)),
-    Algorithm("certified", "generative", "certified_generative:certified_generative"),
-    Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
-    Algorithm("q-ftrl", "generative", "q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),
-    Algorithm("certified", "offline", "offline:certified"),
-    Algorithm("p2m2po", "offline", "p2m2po:p2m2po", ("TV", "KL")),
-    Algorithm("rtz-vi-lcb", "offline", "rtz_vi_lcb:rtz_vi_lcb", ("TV",)),
+    Algorithm("certified", "online", "online.certified:Learner", resumable=True),
+    Algorithm("mornavi", "online", "online.mornavi:Mornavi", ("TV", "KL"), resumable=True),
+    Algorithm("multi-nash-vi", "online", "online.multi_nash_vi:MultiNashVI", resumable=True),
+    Algorithm("v-learning", "online", "online.v_learning:v_learning", ("KL",)),
+    Algorithm("dr-cce-lsi", "online", "online.dr_cce_lsi:DrCceLsi", ("TV",)),
+    Algorithm("certified", "generative", "generative.certified:certified_generative"),
+    Algorithm("dr-nvi", "generative", "generative.dr_nvi:dr_nvi"),
+    Algorithm("q-ftrl", "generative", "generative.q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),
+    Algorithm("certified", "offline", "offline.learning:certified"),
+    Algorithm("p2m2po", "offline", "offline.p2m2po:p2m2po", ("TV", "KL")),
+    Algorithm("rtz-vi-lcb", "offline", "offline.rtz_vi_lcb:rtz_vi_lcb", ("TV",)),
 )
 
 

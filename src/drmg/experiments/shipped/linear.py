@@ -7,7 +7,7 @@ import pandas as pd
 
 from drmg.experiments.reproducing import Reproduction, Workshop
 from drmg.games.linear import gamble
-from drmg.learners.learning import learn
+from drmg.learners.online.learning import learn
 from drmg.planning.evaluation import evaluate
 from drmg.plots.studies import draw
 from drmg.plots.style import new_figure, tidy

@@ -12,8 +12,8 @@ import pandas as pd
 from drmg.experiments.reproducing import Reproduction, Workshop
 from drmg.games.congestion import congestion
 from drmg.kernels.arrays import Floats, Ints
-from drmg.learners.generative import learn_generative
-from drmg.learners.learning import learn
+from drmg.learners.generative.learning import learn_generative
+from drmg.learners.online.learning import learn
 from drmg.learners.run import Run
 from drmg.model.count_game import CountGame
 from drmg.model.environment import Briefing

@@ -1,0 +1,34 @@
+from . import adapters as adapters
+from . import experiments as experiments
+from .equilibria.one_stage import solve_stage as solve_stage
+from .io.loading import load_game as load_game
+from .io.loading import load_policy as load_policy
+from .io.saving import load as load
+from .io.saving import save as save
+from .io.tables import write_table as write_table
+from .learners.generative.learning import learn_generative as learn_generative
+from .learners.offline.certifying import certify as certify
+from .learners.offline.learning import learn_offline as learn_offline
+from .learners.offline.playing import play as play
+from .learners.online.certified import Learner as Learner
+from .learners.online.learning import learn as learn
+from .learners.run import Run as Run
+from .model.count_game import CountGame as CountGame
+from .model.errors import DrmgError as DrmgError
+from .model.game import MarkovGame as MarkovGame
+from .model.linear_game import LinearGame as LinearGame
+from .model.policy import Policy as Policy
+from .model.simulator import Simulator as Simulator
+from .planning.certificate import Certificate as Certificate
+from .planning.evaluation import evaluate as evaluate
+from .planning.linear_policy import LinearPolicy as LinearPolicy
+from .planning.solution import solve as solve
+from .planning.stress import stress as stress
+from .uncertainty.ball import Ball as Ball
+from .uncertainty.chi_square import ChiSquare as ChiSquare
+from .uncertainty.contamination import Contamination as Contamination
+from .uncertainty.fictitious_tv import FictitiousTV as FictitiousTV
+from .uncertainty.kl import KL as KL
+from .uncertainty.tv import TV as TV
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Learners that draw from any state and joint action."""

@@ -1,0 +1,1 @@
+"""Learners that read a log."""

@@ -1,0 +1,118 @@
+"""`drmg.certify`: what a log proves about anyone's policy."""
+
+import copy
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from drmg.equilibria.stage import CCE
+from drmg.estimation.facts import Facts
+from drmg.kernels.arrays import Flags, runs
+from drmg.learners.offline.logged import Table, as_frame, shares_counts, study
+from drmg.model import limits
+from drmg.model.columns import naming_source
+from drmg.model.errors import DrmgError
+from drmg.model.layout import Layout
+from drmg.model.log_layout import Moves, allow_moves, choices_in, layout_of, menus_of, moves_of
+from drmg.model.log_table import log_from_table
+from drmg.model.mixture import MixturePolicy
+from drmg.model.policy import Entries, Policy
+from drmg.model.policy_table import policy_from_table
+from drmg.model.replay import ReplayPolicy
+from drmg.planning.certificate import Certificate, certificate_for
+from drmg.planning.evaluation import policy_for
+from drmg.planning.knowledge import Knowledge, certifiable
+from drmg.uncertainty.ball import Ball
+
+
+def certify(
+    log: Table,
+    policy: Any,
+    ball: Ball,
+    *,
+    horizon: int,
+    reward_range: Any,
+    actions: Any = None,
+    equilibrium: str = "cce",
+    discount: float = 1.0,
+    confidence: float = 0.95,
+    min_probability: float | None = None,
+    states: int | None = None,
+    fixed_rewards: bool = False,
+    noisy_rewards: bool = False,
+    stationary: bool | None = True,
+) -> Certificate:
+    """Bound a policy's gap and robust values from a log. The policy may have been chosen from the same log.
+
+    policy: a Policy, a policy table or its path, or an (H, S, A1..Am) array. It may use states and actions that the
+    log lacks. Where it is silent, the bounds cover any play. The other arguments are those of `learn_offline`.
+    """
+    facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
+    certifiable(ball)
+    if isinstance(policy, pd.DataFrame | str | os.PathLike):
+        policy = policy_from_table(as_frame(policy), None, horizon)
+    elif isinstance(policy, MixturePolicy | ReplayPolicy):
+        policy = policy_for(policy.outline.layout, policy, CCE)
+    with naming_source(frame := as_frame(log)):
+        steps = log_from_table(frame, horizon)
+        menus = menus_of(steps, actions)
+    moves = moves_of(policy, steps, menus)
+    if actions is None:
+        allow_moves(menus, moves)
+    with naming_source(frame):
+        layout = layout_of(steps, menus, stationary=shares_counts(stationary))
+        knowledge = study(
+            steps, layout, ball, equilibrium, facts, reward_range, discount, actions_declared=actions is not None
+        ).knowledge
+    silent = layout.choices > 0
+    silent[moves.step, moves.state] = False
+    if (forgotten := silent & knowledge.tried.reshape(-1, layout.layers).T).any():
+        knowledge = _without(knowledge, forgotten)
+    played = policy_for(knowledge.layout, _completed(knowledge.layout, moves, silent), knowledge.notion)
+    return certificate_for(knowledge, played)
+
+
+def _completed(layout: Layout, moves: Moves, silent: Flags) -> Policy:
+    """The moves as a policy. With no data where it is silent, any one joint action has the widest bounds there."""
+    nodes = layout.nodes(moves.step, moves.state)
+    choice = choices_in(layout, nodes, moves.actions)
+    for node in nodes[choice < 0][:1]:
+        raise DrmgError(
+            f"the policy plays an action that is not legal in {layout.describe_node(node)}, "
+            f"where the agents have {layout.legal_actions(node)}"
+        )
+    step, state = np.nonzero(silent)
+    filling = step, state, np.zeros_like(step), np.ones(len(step))
+    parts = zip((moves.step, moves.state, choice, moves.probability), filling, strict=True)
+    return Policy.from_entries(layout, Entries._make(map(np.concatenate, parts)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Part(Knowledge):
+    """Some rows of other knowledge, with the confidence sets that they have there."""
+
+    whole_budget: float = 0.0
+
+    @cached_property
+    def budget(self) -> float:
+        return self.whole_budget
+
+
+def _without(knowledge: Knowledge, forgotten: Flags) -> Knowledge:
+    """The knowledge with rows for each step, and no data at the (horizon, states) marked."""
+    knowledge.evidence  # noqa: B018  The declared facts are checked against all the data.
+    layout, tally = knowledge.layout, knowledge.counts.tally
+    sizes = layout.choices.T.ravel()
+    limits.refuse_past(limits.MOST_LEARNED_ROWS, sizes.sum(), "the rows of all steps")
+    state, step = np.divmod(np.arange(len(sizes)), layout.horizon)
+    row, kept = runs(layout.row_start[layout.nodes(step, state)], sizes), np.repeat(~forgotten.T.ravel(), sizes)
+    rows = tally.rows._replace(start=tally.rows.start[row] * kept, stop=tally.rows.stop[row] * kept)
+    counts = copy.copy(knowledge.counts)
+    counts.tally = tally._replace(rows=rows, visits=tally.visits[row] * kept)
+    fields = {name: getattr(knowledge, name) for name in knowledge.__dataclass_fields__}
+    part = _Part(**fields, whole_budget=knowledge.budget)
+    return replace(part, briefing=knowledge.briefing.by_step(), counts=counts)

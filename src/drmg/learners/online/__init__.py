@@ -1,0 +1,1 @@
+"""Learners that play episodes, and the loop that runs them."""

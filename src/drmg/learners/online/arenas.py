@@ -1,0 +1,116 @@
+"""Where an online learner's episodes come from: a known game, simulated and judged, or a live environment."""
+
+import numpy as np
+
+from drmg.kernels.arrays import floats
+from drmg.learners.online.exploring import Explorer
+from drmg.learners.online.learner import Assessment, OnlineLearner, by_agent
+from drmg.learners.online.replanning import Follower, new_planner
+from drmg.learners.online.simulation import Referee, play_exploring, play_following, world_of
+from drmg.model.environment import Environment
+from drmg.model.game import MarkovGame
+from drmg.model.policy import Policy
+from drmg.planning.evaluation import RULES, evaluate
+from drmg.planning.passes import new_decision, new_plan, new_valuation, policy_of
+from drmg.planning.valuation import MIDDLE
+
+# Past this many outcomes × steps, judging every revised plan would cost far more than revising it.
+_LARGEST_REFEREED = 100_000
+
+
+class SimulatedArena:
+    """Plays a known game in compiled code. How the episodes are split between calls changes nothing."""
+
+    def __init__(self, game: MarkovGame, learner: OnlineLearner, *, judge: bool) -> None:
+        self._game, self._learner, self._judge, self._world = game, learner, judge, world_of(game)
+        strategy = learner.strategy
+        self._work = len(game.probability) * game.horizon // game.layout.layers
+        self._full_plans = isinstance(strategy, Follower) and strategy.every_episode
+        self._refereed = (
+            judge and isinstance(strategy, Follower) and (self._full_plans or self._work <= _LARGEST_REFEREED)
+        )
+        self.regret = np.zeros(1)
+
+    def play(self, most: int) -> None:
+        """Play some episodes, at least one: few enough that Ctrl-C is heard within a second or so."""
+        learner, strategy, horizon = self._learner, self._learner.strategy, self._game.horizon
+        cost = horizon + (self._work // 4 if self._full_plans or self._refereed else 0)
+        width = 1 + horizon * (1 if isinstance(strategy, Explorer) else 2)
+        stream = np.random.PCG64(learner.seed).advance((learner.stream_offset + learner.episodes) * width)
+        uniforms = np.random.Generator(stream).random(
+            (max(1, min(most, 200_000 // min(cost, 200 * horizon), 5_000_000 // cost)), width)
+        )
+        while len(uniforms):
+            learner.counts.make_room(horizon)
+            strategy.catch_up(learner.atlas, learner.counts)
+            if isinstance(strategy, Explorer):
+                played = play_exploring(
+                    self._world, strategy.trail, learner.counts.tally, uniforms, np.zeros(horizon, np.int64)
+                )
+            else:
+                played = play_following(
+                    self._world,
+                    strategy.planner,
+                    strategy.habit,
+                    self._referee(strategy),
+                    learner.counts.tally,
+                    uniforms,
+                )
+            uniforms = uniforms[played:]
+
+    def judged(self, assessment: Assessment) -> dict[str, float]:
+        """The exact figures that only the true game can give."""
+        if not self._judge:
+            return {}
+        game, learner = self._game, self._learner
+        check = evaluate(game, self._in_game(assessment.policy), learner.ball, learner.equilibrium)
+        figures = {"gap": check.gap, **by_agent("value", game.agents, check.values)}
+        if isinstance(learner.strategy, Follower):
+            played = self._in_game(policy_of(learner.strategy.layout, learner.strategy.planner.plan.support))
+            figures["played_gap"] = evaluate(game, played, learner.ball, learner.equilibrium).gap
+        return figures | ({"regret": float(self.regret[0])} if self._refereed else {})
+
+    def _in_game(self, policy: Policy) -> Policy:
+        return Policy(self._game.layout, policy.support)
+
+    def _referee(self, follower: Follower) -> Referee:
+        if not self._refereed:
+            return Referee(follower.planner, np.zeros(0), self.regret)
+        game, layout = self._game, self._game.layout
+        valuation = new_valuation(layout, game.rows, self._learner.ball, game.discount, sides=[MIDDLE, MIDDLE])
+        decision = new_decision(follower.planner.decision.notion, RULES)
+        planner = new_planner(layout, valuation, decision, new_plan(layout, decision, follower.planner.plan.support))
+        return Referee(planner, floats(game.initial), self.regret)
+
+
+class LiveArena:
+    """Plays an environment through the learner's step-by-step form."""
+
+    def __init__(self, environment: Environment, learner: OnlineLearner) -> None:
+        self._environment, self._learner = environment, learner
+        self.skipped = 0  # seeds passed over on resuming
+
+    def play(self, most: int) -> None:
+        """Play one episode."""
+        play_episode(self._environment, self._learner, self.skipped)
+
+    def judged(self, assessment: Assessment) -> dict[str, float]:
+        return {}
+
+
+def play_episode(environment: Environment, learner: OnlineLearner, skipped: int = 0) -> None:
+    seen = environment.reset(episode_seed(learner.seed, skipped + learner.stream_offset + learner.episodes))
+    try:
+        learner.start(seen.state, seen.legal)
+        while not learner.episode_over:
+            seen = environment.step(learner.act())
+            learner.observe(
+                seen.rewards, seen.state, terminated=seen.terminated, truncated=seen.truncated, legal=seen.legal
+            )
+    finally:
+        learner.end_episode()
+
+
+def episode_seed(seed: int, episode: int) -> int:
+    """No two episodes of a run share one, and each fits the 31 bits that some environments allow."""
+    return (seed * 1_327_217_885 + episode * 747_796_405 + 12_345) % 2**31

@@ -1,0 +1,125 @@
+"""The default learner: it has nothing to tune, and proves its own result."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from drmg.estimation.assumptions import FAIR_LOG, check_assumptions
+from drmg.estimation.facts import Facts
+from drmg.kernels.arrays import Floats
+from drmg.learners.online.exploring import Explorer
+from drmg.learners.online.learner import Assessment, OnlineLearner, Problem, by_agent, problem_of
+from drmg.learners.online.replanning import Follower
+from drmg.model.environment import Legal, named_actions
+from drmg.model.errors import ContradictionError, DrmgError, one_of
+from drmg.model.layout import Label, Layout
+from drmg.planning.backward import Decision
+from drmg.planning.certificate import Certificate, certificate_for, value_scale
+from drmg.planning.knowledge import Bounds, Knowledge, certifiable
+from drmg.planning.needs import row_needs
+from drmg.planning.valuation import UPPER, Valuation
+from drmg.uncertainty.ball import Ball
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Learner(OnlineLearner):
+    """The certified learner, one step at a time, for people who own the loop.
+
+    Give either `game`, of which it sees no probability, or `actions` (each agent's, by name or in order),
+    `horizon` and `reward_range`. Then call `start`, and `act` and `observe` in turn until `episode_over`.
+    `policy` and `certificate()` may be read at any time, and as often as you like.
+
+    objective: "certificate" explores to narrow the certificate; "regret" to lose little while learning.
+    stationary: whether steps share counts. By default they do, unless the game is known to change with the step.
+    The other settings are the facts that you can declare: see `drmg.learn`.
+    """
+
+    def __init__(
+        self,
+        ball: Ball,
+        game: Any = None,
+        *,
+        actions: Mapping[str, Sequence[Label]] | Legal | None = None,
+        horizon: int | None = None,
+        reward_range: Any = None,
+        discount: float | None = None,
+        equilibrium: str = "cce",
+        seed: int = 0,
+        objective: str = "certificate",
+        confidence: float = 0.95,
+        min_probability: float | None = None,
+        states: int | None = None,
+        fixed_rewards: bool = False,
+        noisy_rewards: bool = False,
+        stationary: bool | None = None,
+    ) -> None:
+        self._steps_tested = 0
+        self.facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
+        if game is None and actions is not None and horizon is not None and reward_range is not None:
+            game = Problem(*named_actions(actions), horizon, reward_range, 1.0 if discount is None else discount)
+        elif game is None or any(part is not None for part in (actions, horizon, reward_range, discount)):
+            raise DrmgError("give either a game, or all of actions=, horizon= and reward_range=")
+        super().__init__(
+            problem_of(game), certifiable(ball), equilibrium, seed, stationary=stationary, noisy=noisy_rewards
+        )
+        if one_of("objective", objective, ("certificate", "regret")) == "regret":
+            self.strategy = Follower(self._hopeful_recipe, every_episode=False)
+        else:
+            self.strategy = Explorer(self.atlas)
+
+    def certificate(self) -> Certificate:
+        """What is proved about `policy` as it stands."""
+        return self.certificate_of(self.assess())
+
+    def log(self) -> "pd.DataFrame":
+        """Every step observed, as a log table. It stays readable after a contradiction."""
+        return self.journal.table(self.atlas)
+
+    def knowledge(self) -> Knowledge:
+        self.refuse_if_contradicted()
+        source = self.starts, self._known is None, (FAIR_LOG,) if self.stream_offset else ()
+        return Knowledge(self.briefing(), self.counts, self.ball, self.equilibrium, self.facts, *source)
+
+    def _test_assumptions(self) -> None:
+        """Test the steps that came from outside. A simulated game needs no test, and keeps no journal."""
+        self.refuse_if_contradicted()
+        if len(self.journal) > self._steps_tested:
+            layout, (_, step, state, choice, following, rewards) = self.atlas.layout, self.journal.steps()
+            row = layout.row_start[layout.nodes(step, state)] + choice
+            try:
+                check_assumptions(self.briefing(), self.counts, row, step, following, rewards, step > 0)
+            except ContradictionError as error:
+                self.contradiction = error
+                raise
+            self._steps_tested = len(self.journal)
+
+    def certificate_of(self, assessment: Assessment, target_gap: float | None = None) -> Certificate:
+        self._test_assumptions()
+        knowledge = self.knowledge()
+        return certificate_for(knowledge, knowledge.filled_in(assessment.policy), target_gap)
+
+    def assess(self) -> Assessment:
+        return self._assessed(self.knowledge())[0]
+
+    def _assessed(self, knowledge: Knowledge) -> tuple[Assessment, Bounds]:
+        policy, estimate = knowledge.guess()
+        bounds = knowledge.bounds(policy)
+        enough = 0.01 * value_scale(knowledge, estimate)
+        figures = {"certificate": bounds.gap, **by_agent("guarantee", self.atlas.agents, bounds.values)}
+        settled = max(bounds.gap, (estimate - bounds.values).max()) <= enough
+        return Assessment(knowledge.to_hand_over(policy), bounds.gap, figures, settled), bounds
+
+    def _look_back(self) -> Assessment:
+        self._test_assumptions()
+        knowledge = self.knowledge()
+        assessment, bounds = self._assessed(knowledge)
+        if isinstance(self.strategy, Explorer):
+            self.strategy.aim(self.atlas, self.counts, row_needs(knowledge, bounds))
+        else:
+            self.strategy.plan_afresh(self.atlas)
+        return assessment
+
+    def _hopeful_recipe(self) -> tuple[Layout, Valuation, Decision, Floats]:
+        knowledge = self.knowledge()
+        return knowledge.layout, *knowledge.guessing(UPPER), knowledge.start

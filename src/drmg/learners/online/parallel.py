@@ -1,0 +1,158 @@
+"""One learner's episodes, spread over many copies of a slow live environment.
+
+Each batch of episodes goes out with a copy of the learner as it then stands. The learner takes batches in the order
+they were launched and leaves none out, so what it counts next never depends on how an episode went or how long it
+took. That is all that the certificate asks of the way actions are chosen.
+"""
+
+import pickle
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from copy import copy
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from drmg.learners.online.arenas import LiveArena, episode_seed
+from drmg.learners.online.environment_copies import independent_copy
+from drmg.learners.online.journal import Journal
+from drmg.learners.online.learner import OnlineLearner
+from drmg.learners.online.replanning import Follower
+from drmg.learners.workers.pool import (
+    WorkerDiedError,
+    Workers,
+    checked_workers,
+    packed,
+    portable,
+    result,
+    start_workers,
+)
+from drmg.model.environment import Environment, Observation
+from drmg.model.errors import DrmgError
+from drmg.model.layout import Label
+
+# Two batches a worker, so that each finds its next one waiting.
+_BATCHES_AHEAD = 2
+# The episodes under way stay below this share of those played, so the copies are never far out of date.
+_STALE_SHARE = 1 / 16
+_LARGEST_BATCH = 64
+
+_own = threading.local()
+
+
+class Episode(NamedTuple):
+    first: Observation
+    steps: list[tuple[tuple[Label, ...], Observation]]
+
+
+class ParallelArena(LiveArena):
+    def __init__(
+        self, source: Environment | Callable[[], Environment], learner: OnlineLearner, workers: int | str, budget: int
+    ) -> None:
+        self._learner, self._wanted, self._budget, self.skipped = learner, checked_workers(workers), budget, 0
+        try:
+            self._source = bytes(cloudpickle.dumps(source))
+        except Exception as error:
+            raise DrmgError(
+                f"the environment cannot be copied to workers ({error}); pass a function that makes one in its place"
+            ) from error
+        self._workers: Workers | None = None
+        self._token, self._launched = uuid.uuid4().hex, 0
+        self._batches: deque[Future[bytes]] = deque()
+        self._arrived: deque[Episode] = deque()
+        self._failure: BaseException | None = None
+
+    def play(self, most: int) -> None:
+        """Take in one episode."""
+        if not self._arrived and self._failure is None:
+            self._launch()
+            try:
+                episodes, self._failure = result(self._batches.popleft())
+            except WorkerDiedError as error:
+                raise WorkerDiedError(
+                    f"episode {self._learner.episodes:,} was lost, as {error}; leaving it out could bias the result"
+                ) from None
+            self._arrived.extend(episodes)
+        if self._arrived:
+            _replay(self._arrived.popleft(), self._learner)
+        if self._failure is not None and not self._arrived:
+            raise self._failure
+
+    def close(self) -> None:
+        if self._workers is not None:
+            self._workers.close()
+
+    def _launch(self) -> None:
+        learner, first_batch = self._learner, self._workers is None
+        if self._workers is None:
+            self._workers = start_workers(self._wanted, __name__)
+            self._shared, self._launched = self._workers.share(self._source), learner.episodes
+            self._ahead = _BATCHES_AHEAD * self._workers.count
+        # The first batch goes alone, so that its worker compiles for the others.
+        while len(self._batches) < (1 if first_batch else self._ahead) and self._launched < self._budget:
+            size = min(int(self._launched * _STALE_SHARE / self._ahead), _LARGEST_BATCH, self._budget - self._launched)
+            first = self.skipped + learner.stream_offset + self._launched
+            numbers = range(first, first + max(1, size))
+            journal, learner.journal = learner.journal, Journal(learner.counts.tally.rows.reward.shape[1])
+            try:
+                task = packed(_play_batch, learner, numbers, self._token)
+            finally:
+                learner.journal = journal
+            self._batches.append(self._workers.submit(task, self._shared))
+            self._launched += len(numbers)
+
+
+def _replay(episode: Episode, learner: OnlineLearner) -> None:
+    try:
+        learner.start(episode.first.state, episode.first.legal)
+        for action, seen in episode.steps:
+            _tell(learner, action, seen)
+    finally:
+        learner.end_episode()
+
+
+def _tell(learner: OnlineLearner, action: Sequence[Label], seen: Observation) -> None:
+    ending = {"terminated": seen.terminated, "truncated": seen.truncated}
+    learner.observe(seen.rewards, seen.state, legal=seen.legal, action=action, **ending)
+
+
+def _play_batch(
+    learner: OnlineLearner, numbers: range, token: str, source: bytes
+) -> tuple[list[Episode], BaseException | None]:
+    """In a worker: every step taken, up to any error, and that error."""
+    episodes: list[Episode] = []
+    try:
+        if getattr(_own, "token", None) != token:
+            _own.environment = independent_copy(pickle.loads(source), episode_seed(learner.seed, numbers[0]))
+            _own.token = token
+        _ready(learner, numbers[0])
+        for number in numbers:
+            seen = _kept(_own.environment.reset(episode_seed(learner.seed, number)))
+            episodes.append(Episode(seen, []))
+            learner.start(seen.state, seen.legal)
+            while not learner.episode_over:
+                action = learner.act()
+                seen = _kept(_own.environment.step(action))
+                episodes[-1].steps.append((action, seen))
+                _tell(learner, action, seen)
+    except Exception as error:
+        return episodes, portable(error)
+    return episodes, None
+
+
+def _ready(learner: OnlineLearner, first: int) -> None:
+    """A copy draws its own actions and leaves the reviews to the original."""
+    learner._rng, learner.next_review = np.random.default_rng([learner.seed, 3, first]), 2**62
+    if isinstance(learner.strategy, Follower) and learner.atlas.row_count:
+        # A plan holds views of the counts, and copying parts them.
+        learner.strategy.plan_afresh(learner.atlas)
+
+
+def _kept(seen: Any) -> Observation:
+    """An environment may reuse its arrays for the next step."""
+    rewards, legal = copy(seen.rewards), None if seen.legal is None else [tuple(own) for own in seen.legal]
+    return Observation(seen.state, rewards, seen.terminated, seen.truncated, legal)
