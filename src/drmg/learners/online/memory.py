@@ -93,8 +93,10 @@ def restore_live(learner: OnlineLearner, memory: Memory) -> None:
 def _strategy_arrays(strategy: Explorer | Follower) -> Memory:
     if isinstance(strategy, Explorer):
         return strategy.memory()
-    # Between reviews a plan is revised with the bounds on rewards that the last review found.
-    return {**strategy.memory(), "unseen_reward": strategy.planner.valuation.evidence.unseen_reward}
+    # Between reviews a plan is revised with the bonus, and the bounds on rewards, that the last review set.
+    valuation = strategy.planner.valuation
+    bonus = {} if strategy.every_episode else {"bonus": valuation.bonus}
+    return {**strategy.memory(), **bonus, "unseen_reward": valuation.evidence.unseen_reward}
 
 
 def _restore_counts(counts: Counts, saved: Memory, rows: int, states: int) -> None:
@@ -129,7 +131,7 @@ def _check_trail(explorer: Explorer, learner: OnlineLearner) -> None:
 
 def _check_plans(follower: Follower) -> None:
     layout, plan = follower.layout, follower.planner.plan
-    numbers = plan.values, follower.planner.valuation.evidence.unseen_reward
+    numbers = plan.values, follower.planner.valuation.bonus, follower.planner.valuation.evidence.unseen_reward
     require(all((np.abs(each) < 1e150).all() for each in numbers), "the plan's values are out of range")
     room = plan.room[layout.stages.shape_of].reshape(-1, layout.layers).T
     for first, size, choice, probability in (plan.support, follower.habit.narrowest):
