@@ -226,6 +226,21 @@ def _gather(context: Any, table: Any, places: Any, position: Any, shift: Any) ->
     return (_LANES(table, places, types.int64, types.int64), lower) if table.layout == "C" else None
 
 
+def _prefetch(context: Any, table: Any, place: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.gep(context.make_array(table)(context, builder, arguments[0]).data, [arguments[1]])
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        hint = builder.module.declare_intrinsic(
+            "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        )
+        builder.call(hint, [builder.bitcast(address, byte), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(table, types.int64), lower
+
+
+# Start fetching table.flat[place] into the processor's cache.
+prefetch: Callable[[Floats, int], None] = intrinsic(_prefetch)
 load: Callable[[Floats, int], Lanes] = intrinsic(_load)
 store: Callable[[Floats, int, Lanes], None] = intrinsic(_store)
 store_whole: Callable[[Ints, int, Lanes], None] = intrinsic(_store_whole)

@@ -121,17 +121,17 @@ def full_pass(
     scratches = [new_scratch(layout, decision, longest) for _ in range(threads)]
     shares = threads * -(-step_work // (threads * _WORK_IN_A_CALL))
     parts = [part for part in np.array_split(states, shares) if len(part)] if shares > 1 else [states]
-    stride = _WORK_IN_A_CALL // step_work if len(parts) == 1 else 1
+    stride, working = max(1, _WORK_IN_A_CALL // step_work) if len(parts) == 1 else 1, plan
     packed: list[tuple[np.ndarray, np.ndarray]] = []
 
     def update(working: Plan, first: int, stop: int, part: Ints, thread: int) -> None:
         backward_pass(stages, valuation, decision, working, scratches[thread], first, stop, part)
 
     with ThreadPoolExecutor(threads) as pool:
-        for stop in range(layout.horizon, 0, -max(stride, 1)):
-            first, working = max(0, stop - max(stride, 1)), plan
+        for stop in range(layout.horizon, 0, -stride):
+            first = max(0, stop - stride)
             if policy is None:
-                working = plan._replace(support=_with_slots(plan.support, layout, plan.room, first, stop))
+                working = plan._replace(support=_with_slots(working.support, layout, plan.room, first, stop))
             for batch in range(0, len(parts), threads):
                 mine, *others = parts[batch : batch + threads]
                 jobs = [pool.submit(update, working, first, stop, part, k + 1) for k, part in enumerate(others)]
@@ -173,10 +173,12 @@ def _unwritten(layout: Layout) -> Support:
 
 
 def _with_slots(support: Support, layout: Layout, room: Ints, first: int, stop: int) -> Support:
-    """Point the steps `first : stop` at fresh slots, each large enough for any equilibrium."""
+    """Point the steps `first : stop` at slots large enough for any equilibrium, reusing the memory if it will do."""
     shapes = layout.stages.shape_of.reshape(-1, layout.layers).T
     slots = starts_of(room[np.broadcast_to(shapes, support.first.shape)[first:stop]])
     support.first[first:stop] = slots[:-1].reshape(stop - first, -1)
+    if slots[-1] <= len(support.choice):
+        return support
     return support._replace(choice=np.empty(slots[-1], np.int32), probability=np.empty(slots[-1]))
 
 

@@ -12,6 +12,7 @@ from drmg.kernels.lanes import (
     greater,
     lesser,
     load,
+    prefetch,
     smallest,
     spread,
     sqrt,
@@ -40,6 +41,9 @@ from drmg.uncertainty.ball import PLAIN_PYTHON
 from drmg.uncertainty.batch import variance_of
 from drmg.uncertainty.worst_case import worst_value
 
+# With more next values than this, they are fetched a few groups before they are needed.
+_FITS_IN_CACHE, _LOOK_AHEAD = 300_000, 2
+
 
 @kernel
 def value_rows(
@@ -51,6 +55,8 @@ def value_rows(
     outcome's probability and, after all outcomes, each row's free mass.
     """
     for group in range(len(groups)):
+        if outlook.values.size > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
+            _fetch_values(valuation.rows, groups[group + _LOOK_AHEAD], outlook.values)
         length, visits = _load_rows(valuation.rows, outlook.values.shape[1], groups, group, scratch)
         for j in range(length if valuation.ball.kind == PLAIN_PYTHON else 0):
             store_whole(scratch.batch.states, j, gather(valuation.rows.next_state, scratch.positions, j, 0))
@@ -68,6 +74,13 @@ def value_rows(
                 _add_bonus(valuation, outlook, groups, group, seat, length, visits, scratch, payoffs)
             if len(worst):
                 _keep_distributions(valuation.rows, groups[group], length, scratch.batch.worst, worst[seat])
+
+
+@inline
+def _fetch_values(rows: Rows, numbers: Ints, values: Floats) -> None:
+    for row in numbers:
+        for position in range(rows.start[row], rows.stop[row]):
+            prefetch(values, rows.next_state[position] * values.shape[1])
 
 
 @inline
