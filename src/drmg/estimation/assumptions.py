@@ -7,6 +7,7 @@ at a growing log together raise a false alarm with probability below FALSE_ALARM
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,10 +65,15 @@ def check_assumptions(
     # The first sighting of each outcome is left out, since nobody could have bet on it by name.
     likeliest = np.bincount(owner, xlogy(repeats, repeats)) - xlogy(*[np.bincount(owner, repeats)] * 2)
 
-    findings = []
-    for cause, pairs, group in _contexts(layout, outcome, row, step, follows):
+    def bet(cause: str, pairs: Pairs, group: Ints) -> tuple[float, str, int]:
         winnings = _predicted(pairs, group, kinds) - likeliest
-        findings.append((_pooled(winnings), cause, visited[winnings.argmax()]))
+        return _pooled(winnings), cause, visited[winnings.argmax()]
+
+    with ThreadPoolExecutor(2) as pool:
+        by_step = pool.submit(lambda: list(_by_step(layout, outcome, step)))
+        by_past = list(_by_past(layout, outcome, row, follows))
+        tests = by_step.result() + by_past
+        findings = list(pool.map(bet, *zip(*tests, strict=True)))
     evidence, cause, culprit = max(findings)
     if evidence > math.log(len(findings) / FALSE_ALARM):
         raise ContradictionError(f"what follows {layout.describe_row(culprit)} depends on {cause}")
@@ -106,17 +112,17 @@ def _find_outcomes(
                 break
 
 
-def _contexts(
-    layout: Layout, outcome: Indices, row: Ints, step: Any, follows: Flags
-) -> Iterator[tuple[str, Pairs, Ints]]:
-    """The tests to run, each with the group that it puts each context in. Their number must not depend on the data."""
+def _by_step(layout: Layout, outcome: Indices, step: Any) -> Iterator[tuple[str, Pairs, Ints]]:
+    """Tests to run, each with the group that it puts each context in. Their number must not depend on the data."""
     if layout.layers == 1:
         pairs, steps = _tally(outcome, step, layout.horizon), np.arange(layout.horizon)
         yield _BY_STEP, pairs, steps
         for split in np.unique(np.linspace(1, layout.horizon - 1, _SPLITS).round()) if layout.horizon > 2 else ():
             yield _BY_STEP, pairs, ints(steps >= split)
 
-    # Context 0 is an episode's start, and context r + 1 says that row r came before.
+
+def _by_past(layout: Layout, outcome: Indices, row: Ints, follows: Flags) -> Iterator[tuple[str, Pairs, Ints]]:
+    """Likewise. Context 0 is an episode's start, and context r + 1 says that row r came before."""
     before = np.zeros(len(row), np.int32)
     np.add(row[:-1], 1, out=before[1:], casting="unsafe")
     before *= follows

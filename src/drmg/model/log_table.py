@@ -1,5 +1,6 @@
 """A log of past play, with one row a step: read, put in order and checked."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -65,19 +66,20 @@ def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
         raise DrmgError(f"the log's first step is {step.min()}, but steps count from 0")
     if step.max() >= horizon:
         columns.refuse("step", step >= horizon, f"below the horizon, {horizon}")
-    order, follows = _in_order(columns, step, horizon)
-    (labels, state), (_, following) = columns.labels("state", "next_state")
+    # A long log's columns are coded side by side, since NumPy frees the GIL.
+    with ThreadPoolExecutor(2) as pool:
+        ordering, coding = (
+            pool.submit(_in_order, columns, step, horizon),
+            pool.submit(columns.labels, "state", "next_state"),
+        )
+        acting, paying = pool.submit(columns.actions), pool.submit(lambda: np.stack(columns.rewards(), axis=1))
+    (order, follows), ((labels, state), (_, following)), actions = ordering.result(), coding.result(), acting.result()
     ended = columns.flags("terminated") if "terminated" in columns else np.zeros(len(step), bool)
-    actions = columns.actions()
-    parts: list[Any] = [
-        indices(step),
-        state,
-        following,
-        ended,
-        np.stack(columns.rewards(), axis=1),
-        *(own.codes for own in actions),
-    ]
-    step, state, following, ended, rewards, *codes = parts if order is None else (part.take(order, 0) for part in parts)
+    parts: list[Any] = [indices(step), state, following, ended, paying.result(), *(own.codes for own in actions)]
+    if order is not None:
+        with ThreadPoolExecutor(2) as pool:
+            parts = list(pool.map(lambda part: part.take(order, 0), parts))
+    step, state, following, ended, rewards, *codes = parts
     actions = [Coded(own.labels, taken) for own, taken in zip(actions, codes, strict=True)]
     states, terminal, arrival = _with_endings(tuple(labels), state, following, ended)
     log = Log(horizon, agents, states, terminal, step, state, actions, arrival, rewards, follows, columns, order)
