@@ -208,6 +208,8 @@ def test_labels_stay_text_and_inferred_endings_are_listed(command):
         ("solve grid --tv -0.1", "between 0 and 1"),
         ("solve grid --tv nan", "finite"),
         ("solve grid --tv much", "--tv takes numbers"),
+        ("solve grid --kl 0,1", "write 0.1 for one radius, or 0.0,1.0 for one an agent"),
+        ("solve grid --tv 0,05", "write 0.05 for one radius"),
         ("solve grid --tv 0.1,0.1,0.1", "3 radii"),
         ("solve grid --kl 0.1 --support nominal", "--support goes with --tv"),
         ("solve nowhere.csv --tv 0.1", "no file or built-in game"),

@@ -39,6 +39,9 @@ def ball_from(
     ((name, text),) = chosen.items()
     if support is not None and name != "--tv":
         raise DrmgError(f"--support goes with --tv, not with {name}")
+    if re.fullmatch(r"\d+,\d*[1-9]\d*", text.strip()):
+        one, each = text.replace(",", "."), ",".join(map(str, numbers(name, text)))
+        raise DrmgError(f"{name} {text} is ambiguous: write {one} for one radius, or {each} for one an agent")
     radii = numbers(name, text)
     ball: Ball = getattr(drmg, _BALLS[name])(radii if len(radii) > 1 else radii[0], **given(support=support))
     return ball
