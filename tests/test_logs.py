@@ -180,3 +180,14 @@ def test_errors_name_the_file_and_its_line(tmp_path):
     drmg.write_table(table(*GOOD).assign(reward=[0, 0, 5]), tmp_path / "past.csv")
     with pytest.raises(ContradictionError, match=r"past\.csv: line 4: agent got 5"):
         drmg.learn_offline(tmp_path / "past.csv", BALL, **KNOWN)
+
+
+@pytest.mark.parametrize("header", ["done", "Terminal", "is_done"])
+def test_endings_under_another_name_are_not_ignored(header):
+    log = table((0, 0, "a", 0, 1, "a", True), (1, 0, "a", 0, 1, "a", False), (1, 1, "a", 0, 1, "a", True))
+    renamed = log.rename(columns={"terminated": header})
+    with pytest.raises(drmg.DrmgError, match=f"'{header}' may mark endings"):
+        drmg.learn_offline(renamed, BALL, horizon=2, reward_range=(0, 1))
+    at_the_limit = renamed.assign(**{header: log.step == 1})
+    for accepted in (at_the_limit, log.assign(**{header: log.terminated})):
+        assert drmg.learn_offline(accepted, BALL, horizon=2, reward_range=(0, 1)).episodes == 2

@@ -1,5 +1,6 @@
 """A log of past play, with one row a step: read, put in order and checked."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -13,6 +14,8 @@ from drmg.model.coded import Coded, distinct
 from drmg.model.columns import Columns
 from drmg.model.errors import ContradictionError, DrmgError
 from drmg.model.layout import Label, check_size
+
+_LIKE_TERMINATED = re.compile(r"(is[ _]?)?(done|terminal|termination)s?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +77,7 @@ def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
         )
         acting, paying = pool.submit(columns.actions), pool.submit(lambda: np.stack(columns.rewards(), axis=1))
     (order, follows), ((labels, state), (_, following)), actions = ordering.result(), coding.result(), acting.result()
-    ended = columns.flags("terminated") if "terminated" in columns else np.zeros(len(step), bool)
+    ended = _endings(columns, step, horizon)
     parts: list[Any] = [indices(step), state, following, ended, paying.result(), *(own.codes for own in actions)]
     if order is not None:
         with ThreadPoolExecutor(2) as pool:
@@ -99,6 +102,19 @@ def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
             f"in {log.place(entry + 1)}, has the state {labels[state[entry + 1]]!r}",
         )
     return log
+
+
+def _endings(columns: Columns, step: Ints, horizon: int) -> Flags:
+    if "terminated" in columns:
+        return columns.flags("terminated")
+    # Ignored, such a column would turn endings into states where play goes on and earns more.
+    for header, column in columns.frame.items():
+        if _LIKE_TERMINATED.fullmatch(str(header).strip()) and column[step < horizon - 1].nunique() > 1:
+            raise DrmgError(
+                f"the log's column {header!r} may mark endings, but only a column named terminated does. "
+                "Rename it if the next state ends the episode there, or remove it if time merely ran out"
+            )
+    return np.zeros(len(step), bool)
 
 
 def _in_order(columns: Columns, step: Ints, horizon: int) -> tuple[Ints | None, Flags]:
