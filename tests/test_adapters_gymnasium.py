@@ -187,3 +187,10 @@ def test_a_live_environment_can_be_sent_to_another_process():
     live = from_gymnasium(gymnasium.make("FrozenLake-v1"), horizon=5, reward_range=(0, 1), state=lambda cell: -cell)
     copy = cloudpickle.loads(cloudpickle.dumps(live))
     assert [copy.reset(1), copy.step((2,))] == [live.reset(1), live.step((2,))]
+
+
+def test_a_step_with_four_parts_is_named():
+    env = gymnasium.make("FrozenLake-v1").unwrapped
+    env.step = lambda action: (0, 0.0, False, {})
+    with pytest.raises(drmg.DrmgError, match=r"step must return .* but returned 4 values"):
+        drmg.learn(from_gymnasium(env, horizon=2, reward_range=(0, 1), live=True), drmg.TV(0.1), episodes=1)

@@ -227,3 +227,12 @@ def test_bad_input_is_named():
     ):
         with pytest.raises(drmg.DrmgError, match=message):
             from_pettingzoo(env, horizon=2, reward_range=reward_range)
+
+
+@pytest.mark.parametrize(("method", "older"), [("reset", lambda parts: parts[0]), ("step", lambda parts: parts[:4])])
+def test_the_older_interface_is_named(method, older):
+    env = Shift()
+    current = getattr(env, method)
+    setattr(env, method, lambda *given, **named: older(current(*given, **named)))
+    with pytest.raises(drmg.DrmgError, match=f"{method} must return .observation, "):
+        drmg.learn(from_pettingzoo(env, horizon=2, reward_range=(0, 2)), BALL, episodes=1)

@@ -8,7 +8,15 @@ import numpy as np
 from drmg.adapters.extras import optional
 from drmg.adapters.gymnasium_table import game_from_table, why_no_table
 from drmg.adapters.keys import KeyFunction, checked_key_function, chosen_key, discrete_key
-from drmg.adapters.spaces import allowed, discrete_actions, live_reward_range, mask_in, plain_reward
+from drmg.adapters.spaces import (
+    after_reset,
+    after_step,
+    allowed,
+    discrete_actions,
+    live_reward_range,
+    mask_in,
+    plain_reward,
+)
 from drmg.model.environment import Legal, Observation
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
@@ -45,7 +53,7 @@ class LiveGymnasium:
         return tuple(joint_action) if self._several else joint_action[0]
 
     def reset(self, seed: int) -> Observation:
-        observation, info = self.env.reset(seed=seed)
+        observation, info = after_reset(self.env.reset(seed=seed))
         self._steps = 0
         return Observation(self.key(observation), legal=self._legal(observation, info))
 
@@ -61,12 +69,12 @@ class LiveGymnasium:
         self._steps += 1
         inner = self.env.unwrapped
         if getattr(inner, "_max_episode_steps", None) != self._steps:
-            return self.env.step(action)
+            return after_step(self.env.step(action))
         # lbforaging and its kin report their own time limit as termination. With the limit out of the way for this
         # one step, `terminated` tells the truth.
         inner._max_episode_steps += 1
         try:
-            observation, reward, terminated, _, info = self.env.step(action)
+            observation, reward, terminated, _, info = after_step(self.env.step(action))
         finally:
             inner._max_episode_steps -= 1
         return observation, reward, terminated, True, info

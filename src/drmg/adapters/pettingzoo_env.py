@@ -5,7 +5,15 @@ from typing import Any
 
 from drmg.adapters.extras import optional
 from drmg.adapters.keys import END, KeyFunction, checked_key_function, chosen_key, discrete_key, state_key
-from drmg.adapters.spaces import allowed, discrete_actions, live_reward_range, mask_in, plain_reward
+from drmg.adapters.spaces import (
+    after_reset,
+    after_step,
+    allowed,
+    discrete_actions,
+    live_reward_range,
+    mask_in,
+    plain_reward,
+)
 from drmg.model.environment import Observation
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
@@ -48,13 +56,14 @@ class LivePettingZoo:
         return {name: numbers[action] for name, numbers, action in parts if agents is None or name in agents}
 
     def reset(self, seed: int) -> Observation:
-        observations, infos = self.env.reset(seed=seed)
+        observations, infos = after_reset(self.env.reset(seed=seed))
         self._present = tuple(self.env.agents)
         return Observation(self.key(observations, self._present), legal=self._legal(observations, infos))
 
     def step(self, joint_action: Sequence[Label]) -> Observation:
         acted = self._present
-        observations, rewards, terminations, truncations, infos = self.env.step(self.action_dict(joint_action, acted))
+        result = self.env.step(self.action_dict(joint_action, acted))
+        observations, rewards, terminations, truncations, infos = after_step(result)
         self._present = tuple(name for name in self.env.agents if not (terminations.get(name) or truncations.get(name)))
         paid = [
             plain_reward(rewards.get(name, 0.0)) if name in acted or name in self._present else 0.0

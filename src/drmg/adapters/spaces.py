@@ -24,6 +24,23 @@ def discrete_actions(space: Any, agent: str) -> tuple[int, ...]:
     return tuple(range(int(space.start), int(space.start) + size))
 
 
+def after_reset(result: Any) -> Any:
+    return _with_parts(result, "reset", ("observation", "info"))
+
+
+def after_step(result: Any) -> Any:
+    return _with_parts(result, "step", ("observation", "reward", "terminated", "truncated", "info"))
+
+
+def _with_parts(result: Any, method: str, parts: tuple[str, ...]) -> Any:
+    """Older Gym and PettingZoo environments return fewer parts."""
+    listed = isinstance(result, tuple | list)
+    if not listed or len(result) != len(parts):
+        found = f"{len(result)} values" if listed else f"one {type(result).__name__}"
+        raise DrmgError(f"the environment's {method} must return ({', '.join(parts)}), but returned {found}")
+    return result
+
+
 def mask_in(observation: Any, info: Any) -> Any:
     """The action mask, from either of its customary places, or None."""
     for holder in (observation, info):
