@@ -287,3 +287,13 @@ def test_a_warm_process_does_not_say_that_it_compiles(command):
     answer = command(line).json
     shown = subprocess.run([sys.executable, "-m", "drmg", *line.split()], capture_output=True, text=True)
     assert (shown.stderr, json.loads(shown.stdout)) == ("", answer)
+
+
+def test_a_python_file_is_not_read_as_a_table(command):
+    Path("mine.py").write_text("import os, sys\n")
+    assert "give module:factory" in command("learn mine.py --tv 0.1", 1).err
+
+
+def test_a_study_file_is_told_of_keys_and_not_of_flags(command):
+    Path("study.toml").write_text('games = "grid"\nradius = 0.1\n')
+    assert ", target_gap," in command("sweep study.toml --out results", 1).err

@@ -45,6 +45,8 @@ def open_source(
         source = _openspiel_game(rest) if prefix == "openspiel" else _gymnasium_env(rest)
     elif text.lower().endswith(SUFFIX):
         source = _saved_game(text)
+    elif text.lower().endswith(".py") and os.path.isfile(text):
+        raise DrmgError(f"{text} is Python code: give module:factory, naming the function that makes the environment")
     elif _FACTORY.fullmatch(text) and prefix not in GAMES and not os.path.exists(text):
         source = _made_by(text)
     else:

@@ -22,7 +22,7 @@ _COMPOUND = "min_probability|fixed_rewards|noisy_rewards|reward_range|target_gap
 _PLAIN = "states|actions|horizon|initial|discount|episodes|samples|confidence|objective|log|radii"
 _ADVICE = re.compile(
     r"(?<!\w)'[^']*'"  # a user's label, which stays as it is
-    r"|its settings are .*"  # names for --set
+    r"|(?:its settings|the keys) are .*"  # names for --set, or in a study file
     rf"|(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
     rf"|(?<![\w/-])(?P<keyword>(?:{_COMPOUND})(?![\w/]|\.\w)|(?:{_PLAIN})(?==))"
     r"(?:=(?:True|\((?P<pair>[^()]*)\)|(?P<number>\d(?:[\w.-]*\w)?))?)?"
