@@ -191,3 +191,8 @@ def test_endings_under_another_name_are_not_ignored(header):
     at_the_limit = renamed.assign(**{header: log.step == 1})
     for accepted in (at_the_limit, log.assign(**{header: log.terminated})):
         assert drmg.learn_offline(accepted, BALL, horizon=2, reward_range=(0, 1)).episodes == 2
+
+
+def test_a_game_table_is_not_taken_for_a_log():
+    with pytest.raises(drmg.DrmgError, match="a game table, not a log"):
+        drmg.certify(GAME.to_table(), drmg.Policy.uniform(GAME.layout), BALL, **KNOWN)

@@ -61,6 +61,8 @@ class Log:
 
 def log_from_table(frame: pd.DataFrame, horizon: int) -> Log:
     horizon, columns = check_size(horizon, 1, 1), Columns(frame, "log")
+    if "probability" in columns and "next_state" in columns and "episode" not in columns:
+        raise DrmgError("this is a game table, not a log of play. In a known game, evaluate judges a policy exactly")
     columns.require("episode", "step", "state", "next_state")
     agents = columns.agents()
     step: Any = columns.whole_numbers("step")
