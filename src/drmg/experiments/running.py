@@ -14,7 +14,7 @@ import drmg
 from drmg.adapters.sources import open_source
 from drmg.experiments.study import Job, located
 from drmg.games.catalogue import GAMES
-from drmg.learners.online.learner import by_agent
+from drmg.learners.history import by_agent
 from drmg.learners.online.learning import learn
 from drmg.learners.run import Run
 from drmg.model.environment import Briefing

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    policy: AnyPolicy  # a Policy, except from q-ftrl and v-learning
+    policy: AnyPolicy  # a Policy, except from q-ftrl, v-learning and dr-cce-lsi
     certificate: Certificate | None  # None for algorithms that prove nothing
     history: "pd.DataFrame"  # one line a checkpoint; docs/algorithms.md lists the columns
     episodes: int
@@ -30,9 +30,3 @@ class Run:
         proved = f", gap at most {self.certificate.gap:.4g}" if self.certificate else ""
         spent = f"{self.episodes:,} episodes" if self.episodes else f"{self.samples:,} samples"
         return f"<Run of {self.algorithm} under {self.ball!r}: {spent}{proved}>"
-
-
-def without_proofs(history: list[dict[str, float]]) -> list[dict[str, float]]:
-    """The history less its bounds, which a contradiction has voided."""
-    proved = ("certificate", "guarantee_")
-    return [{name: each for name, each in line.items() if not name.startswith(proved)} for line in history]

@@ -8,7 +8,7 @@ from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats, Ints, ints
 from drmg.learners.generative.course import Checkpoint, Course, Task
 from drmg.learners.generative.survey import Survey
-from drmg.learners.online.learner import by_agent
+from drmg.learners.history import proved_figures
 from drmg.model.errors import one_of
 from drmg.planning.certificate import certificate_for
 from drmg.planning.knowledge import Knowledge, certifiable
@@ -44,7 +44,7 @@ def certified_generative(
         knowledge = Knowledge(survey.briefing, survey.counts, ball, task.equilibrium, facts)
         policy, _ = knowledge.guess()
         bounds = knowledge.bounds(policy)
-        figures = {"certificate": bounds.gap, **by_agent("guarantee", policy.agents, bounds.values)}
+        figures = proved_figures(policy.agents, bounds.gap, bounds.values)
         on_target = task.target_gap is not None and bounds.gap <= task.target_gap
         yield Checkpoint(policy, figures, 0, partial(certificate_for, knowledge, policy, task.target_gap), on_target)
         spent = survey.counts.samples

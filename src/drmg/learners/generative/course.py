@@ -8,15 +8,13 @@ import pandas as pd
 from drmg.equilibria.stage import NOTIONS
 from drmg.learners.catalogue import Algorithm
 from drmg.learners.generative.sampling import Sampler, sampler_of
-from drmg.learners.online.learner import by_agent
-from drmg.learners.run import Run, without_proofs
+from drmg.learners.history import Progress, exact_figures, without_proofs
+from drmg.learners.run import Run
 from drmg.model.errors import ContradictionError, DrmgError, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.planning.certificate import Certificate
 from drmg.planning.evaluation import AnyPolicy, evaluate
 from drmg.uncertainty.ball import Ball
-
-Progress = Callable[[int, int, dict[str, float]], None]
 
 
 class Task(NamedTuple):
@@ -83,8 +81,7 @@ def run_course(
                 last, line = news, {"episodes": news.episodes} if news.episodes else {}
                 history.append({**line, "samples": task.sampler.samples, **news.figures})
                 if judge and isinstance(game, MarkovGame):
-                    check = evaluate(game, news.policy, task.ball, task.equilibrium)
-                    history[-1] |= {"gap": check.gap, **by_agent("value", game.agents, check.values)}
+                    history[-1] |= exact_figures(evaluate(game, news.policy, task.ball, task.equilibrium))
             if progress is not None:
                 spent = (news.episodes or task.sampler.samples) if isinstance(news, Checkpoint) else news
                 progress(spent, task.budget, history[-1] if history else {})

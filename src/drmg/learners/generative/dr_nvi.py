@@ -3,7 +3,7 @@
 from drmg.estimation.facts import Facts
 from drmg.learners.generative.course import Checkpoint, Course, Task
 from drmg.learners.generative.survey import Survey
-from drmg.learners.online.learner import by_agent
+from drmg.learners.history import by_agent
 from drmg.model.errors import DrmgError
 from drmg.model.policy import Policy
 from drmg.planning.backward import FOLLOW

@@ -3,7 +3,8 @@
 from typing import Any
 
 from drmg.learners.catalogue import find_algorithm
-from drmg.learners.generative.course import Progress, run_course
+from drmg.learners.generative.course import run_course
+from drmg.learners.history import Progress
 from drmg.learners.run import Run
 from drmg.model.game import MarkovGame
 from drmg.model.simulator import Simulator

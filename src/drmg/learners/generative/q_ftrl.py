@@ -14,7 +14,7 @@ from drmg.kernels.arrays import Floats, Indices, Ints, floats, ints, runs, start
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH, spread, store
 from drmg.learners.generative.course import Checkpoint, Course, Task
-from drmg.learners.online.learner import by_agent
+from drmg.learners.history import by_agent
 from drmg.model import limits
 from drmg.model.errors import ContradictionError, DrmgError, one_of, whole_number
 from drmg.model.mixture import MixturePolicy

@@ -11,8 +11,8 @@ from drmg.estimation.evidence import LOW, Evidence
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats
 from drmg.learners.catalogue import find_algorithm
+from drmg.learners.history import proved_figures
 from drmg.learners.offline.logged import Logged, Table, as_frame, shares_counts, study
-from drmg.learners.online.learner import by_agent
 from drmg.learners.run import Run
 from drmg.model.columns import naming_source
 from drmg.model.log_layout import layout_of, menus_of
@@ -73,7 +73,7 @@ def learn_offline(
         policy = knowledge.to_hand_over(chosen.load()(logged, **settings))
         certificate = certificate_for(knowledge, knowledge.filled_in(policy))
     spent = {"episodes": steps.episodes, "samples": len(steps.step)}
-    figures = {"certificate": certificate.gap, **by_agent("guarantee", layout.agents, certificate.values)}
+    figures = proved_figures(layout.agents, certificate.gap, certificate.values)
     ranges = np.asarray(reward_range, float).tolist()
     given = {"horizon": steps.horizon, "reward_range": ranges, "discount": discount, "stationary": stationary}
     return Run(

@@ -3,8 +3,9 @@
 import numpy as np
 
 from drmg.kernels.arrays import floats
+from drmg.learners.history import exact_figures
 from drmg.learners.online.exploring import Explorer
-from drmg.learners.online.learner import Assessment, OnlineLearner, by_agent
+from drmg.learners.online.learner import Assessment, OnlineLearner
 from drmg.learners.online.replanning import Follower, new_planner
 from drmg.learners.online.simulation import Referee, play_exploring, play_following, world_of
 from drmg.model.environment import Environment
@@ -63,8 +64,7 @@ class SimulatedArena:
         if not self._judge:
             return {}
         game, learner = self._game, self._learner
-        check = evaluate(game, self._in_game(assessment.policy), learner.ball, learner.equilibrium)
-        figures = {"gap": check.gap, **by_agent("value", game.agents, check.values)}
+        figures = exact_figures(evaluate(game, self._in_game(assessment.policy), learner.ball, learner.equilibrium))
         if isinstance(learner.strategy, Follower):
             played = self._in_game(policy_of(learner.strategy.layout, learner.strategy.planner.plan.support))
             figures["played_gap"] = evaluate(game, played, learner.ball, learner.equilibrium).gap

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from drmg.estimation.assumptions import FAIR_LOG, check_assumptions
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats
+from drmg.learners.history import proved_figures
 from drmg.learners.online.exploring import Explorer
-from drmg.learners.online.learner import Assessment, OnlineLearner, Problem, by_agent, problem_of
+from drmg.learners.online.learner import Assessment, OnlineLearner, Problem, problem_of
 from drmg.learners.online.replanning import Follower
 from drmg.model.environment import Legal, named_actions
 from drmg.model.errors import ContradictionError, DrmgError, one_of
@@ -106,7 +107,7 @@ class Learner(OnlineLearner):
         policy, estimate = knowledge.guess()
         bounds = knowledge.bounds(policy)
         enough = 0.01 * value_scale(knowledge, estimate)
-        figures = {"certificate": bounds.gap, **by_agent("guarantee", self.atlas.agents, bounds.values)}
+        figures = proved_figures(self.atlas.agents, bounds.gap, bounds.values)
         settled = max(bounds.gap, (estimate - bounds.values).max()) <= enough
         return Assessment(knowledge.to_hand_over(policy), bounds.gap, figures, settled), bounds
 

@@ -12,7 +12,6 @@ import numpy as np
 from drmg.equilibria.stage import NOTIONS
 from drmg.estimation.atlas import Atlas, GrowingAtlas
 from drmg.estimation.counts import EPISODES, Counts
-from drmg.kernels.arrays import Floats
 from drmg.learners.online.exploring import Explorer
 from drmg.learners.online.journal import Journal
 from drmg.learners.online.replanning import Follower
@@ -276,7 +275,3 @@ class OnlineLearner(ABC):
                     f"{self.atlas.layout.describe_row(row)} paid {reward!r} at step {step} of episode {self.episodes}, "
                     f"which contradicts reward_range=({low:g}, {high:g})"
                 )
-
-
-def by_agent(name: str, agents: Sequence[str], values: Floats) -> dict[str, float]:
-    return {f"{name}_{agent}": float(value) for agent, value in zip(agents, values, strict=True)}

@@ -5,6 +5,7 @@ from typing import Any
 
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.generative.course import run_course
+from drmg.learners.history import Progress
 from drmg.learners.offline.logged import Table
 from drmg.learners.online.arenas import LiveArena, SimulatedArena
 from drmg.learners.online.environment_copies import made_from
@@ -13,7 +14,7 @@ from drmg.learners.online.linear_learning import learn_linear
 from drmg.learners.online.mornavi import Mornavi
 from drmg.learners.online.parallel import ParallelArena
 from drmg.learners.online.resuming import Checkpoints, FilePath, run_to_resume, terms_of
-from drmg.learners.online.training import Progress, Training
+from drmg.learners.online.training import Training
 from drmg.learners.run import Run
 from drmg.model.environment import Environment
 from drmg.model.errors import DrmgError, real_number, whole_number

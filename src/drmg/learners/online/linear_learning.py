@@ -1,20 +1,19 @@
 """`drmg.learn` for a linear game, or for a live environment with features."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from drmg.equilibria.stage import NOTIONS
+from drmg.learners.history import Progress, exact_figures
 from drmg.learners.online.arenas import episode_seed
 from drmg.learners.online.dr_cce_lsi import ENDED, DrCceLsi
-from drmg.learners.online.learner import by_agent
 from drmg.learners.run import Run
 from drmg.model.environment import Environment, Observation
 from drmg.model.errors import DrmgError, one_of, whole_number
 from drmg.model.linear_game import LinearGame, rules_of
-from drmg.model.policy import Policy
 from drmg.planning.evaluation import evaluate
 from drmg.uncertainty.ball import Ball
 
@@ -31,7 +30,7 @@ def learn_linear(
     equilibrium: str,
     seed: int,
     judge: bool,
-    progress: Callable[[int, int, dict[str, float]], None] | None,
+    progress: Progress | None,
     settings: dict[str, Any],
 ) -> Run:
     if target_gap is not None:
@@ -46,13 +45,11 @@ def learn_linear(
         history.append({"episodes": played, "samples": learner.samples, "states": learner.states_met})
         listed = isinstance(game, LinearGame) and game.rules.states is not None
         if judge and listed and (known := cast(LinearGame, game)).layout.row_count <= MOST_JUDGED_ROWS:
-            check = evaluate(known, learner.policy(), ball, equilibrium)
-            history[-1] |= {"gap": check.gap, **by_agent("value", known.agents, check.values)}
+            history[-1] |= exact_figures(evaluate(known, learner.policy(), ball, equilibrium))
             history[-1]["played_gap"] = evaluate(known, learner.exploring, ball, equilibrium).gap
 
     def result(stopped: str) -> Run:
-        # A LinearPolicy acts as a Policy does, but it has no table of states to hold.
-        policy, spent = cast(Policy, learner.policy()), (played, learner.samples)
+        policy, spent = learner.policy(), (played, learner.samples)
         arguments = {"episodes": episodes, "seed": seed, **settings}
         return Run(policy, None, pd.DataFrame(history), *spent, "dr-cce-lsi", ball, equilibrium, stopped, arguments)
 

@@ -9,7 +9,8 @@ import numpy as np
 from drmg.estimation.counts import start_frequencies
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats
-from drmg.learners.online.learner import Assessment, OnlineLearner, by_agent, problem_of
+from drmg.learners.history import by_agent
+from drmg.learners.online.learner import Assessment, OnlineLearner, problem_of
 from drmg.learners.online.replanning import Follower
 from drmg.model.environment import Briefing
 from drmg.model.errors import DrmgError, one_of, real_number

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,16 +10,15 @@ from typing import Any
 import pandas as pd
 
 from drmg.io.archive import reading, require
+from drmg.learners.history import Progress, without_proofs
 from drmg.learners.online.arenas import LiveArena, SimulatedArena
 from drmg.learners.online.learner import Assessment, OnlineLearner
 from drmg.learners.online.memory import live_memory, restore_live, restore_simulated, simulated_memory
 from drmg.learners.online.resuming import Checkpoints, Terms
-from drmg.learners.run import Run, without_proofs
+from drmg.learners.run import Run
 from drmg.model.errors import ContradictionError, real_number, whole_number
 from drmg.model.policy import Policy
 from drmg.planning.certificate import Certificate
-
-Progress = Callable[[int, int, dict[str, float]], None]
 
 # A killed live run has used seeds that its checkpoint does not show. It saves at least once in this many
 # episodes, and skips this many seeds when resumed.

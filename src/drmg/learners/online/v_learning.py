@@ -13,7 +13,7 @@ from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH
 from drmg.learners.generative.course import Checkpoint, Course, Task
 from drmg.learners.generative.sampling import Draws
-from drmg.learners.online.learner import by_agent
+from drmg.learners.history import by_agent
 from drmg.learners.online.swap_bandit import bear_loss, choose_play
 from drmg.model import limits
 from drmg.model.errors import one_of, whole_number
