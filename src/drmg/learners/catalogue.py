@@ -39,7 +39,7 @@ ALGORITHMS = (
     Algorithm("certified", "generative", "generative.certified:certified_generative"),
     Algorithm("dr-nvi", "generative", "generative.dr_nvi:dr_nvi"),
     Algorithm("q-ftrl", "generative", "generative.q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),
-    Algorithm("certified", "offline", "offline.learning:certified"),
+    Algorithm("certified", "offline", "offline.certified:certified_offline"),
     Algorithm("p2m2po", "offline", "offline.p2m2po:p2m2po", ("TV", "KL")),
     Algorithm("rtz-vi-lcb", "offline", "offline.rtz_vi_lcb:rtz_vi_lcb", ("TV",)),
 )

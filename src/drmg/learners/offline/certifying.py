@@ -12,7 +12,7 @@ import pandas as pd
 from drmg.equilibria.stage import CCE
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Flags, runs
-from drmg.learners.offline.logged import Table, as_frame, shares_counts, study
+from drmg.learners.offline.logged import Table, as_frame, examine, shares_counts
 from drmg.model import limits
 from drmg.model.columns import naming_source
 from drmg.model.errors import DrmgError
@@ -65,7 +65,7 @@ def certify(
         allow_moves(menus, moves)
     with naming_source(frame):
         layout = layout_of(steps, menus, stationary=shares_counts(stationary))
-        knowledge = study(
+        knowledge = examine(
             steps, layout, ball, equilibrium, facts, reward_range, discount, actions_declared=actions is not None
         ).knowledge
     silent = layout.choices > 0

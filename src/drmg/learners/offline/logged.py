@@ -53,7 +53,7 @@ def count_starts(starts: Counts, states: Any) -> Counts:
     return starts
 
 
-def study(
+def examine(
     log: Log,
     layout: Layout,
     ball: Ball,
@@ -64,6 +64,7 @@ def study(
     *,
     actions_declared: bool,
 ) -> Logged:
+    """Count a log's steps, test them against the assumptions, and list those."""
     span = checked_reward_range(reward_range, len(log.agents))
     briefing = Briefing(layout, real_number("discount", discount, 0.0, 1.0), span)
     ball.radii(len(log.agents))

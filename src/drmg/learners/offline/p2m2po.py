@@ -11,8 +11,8 @@ its own model from the region, and searches a few candidate equilibria instead o
 
 import math
 
-from drmg.learners.offline.learning import likely_errors, safest, sets_of_size
 from drmg.learners.offline.logged import Logged
+from drmg.learners.offline.pessimism import likely_errors, safest, sets_of_size
 from drmg.model.errors import one_of
 from drmg.model.policy import Policy
 

@@ -16,8 +16,8 @@ import numpy as np
 from drmg.equilibria.stage import NASH
 from drmg.estimation.counts import Counts
 from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
-from drmg.learners.offline.learning import favouring_visits
 from drmg.learners.offline.logged import Logged
+from drmg.learners.offline.pessimism import favouring_visits
 from drmg.model.errors import DrmgError, one_of
 from drmg.model.layout import Layout
 from drmg.model.policy import Entries, Policy
