@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from drmg.model.errors import DrmgError, real_number, whole_number
+from drmg.model.errors import DrmgError, flag, real_number, whole_number
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,13 @@ class Facts:
         if self.states is not None:
             whole_number("states, the number of states,", self.states, 1)
         for name in ("fixed_rewards", "noisy_rewards"):
-            if getattr(self, name) not in (True, False):
-                raise DrmgError(f"{name} must be True or False, not {getattr(self, name)!r}")
+            flag(name, getattr(self, name))
+
+
+def shares_counts(stationary: object, *, changes_with_step: bool = False) -> bool:
+    """Whether steps share counts. With `stationary` None they do, unless the game is known to change with the step."""
+    if stationary is None:
+        return not changes_with_step
+    if flag("stationary", stationary) and changes_with_step:
+        raise DrmgError("stationary=True would share counts across steps, but this game changes with the step")
+    return bool(stationary)

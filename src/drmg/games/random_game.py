@@ -10,7 +10,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Indices
 from drmg.model import limits
-from drmg.model.errors import DrmgError, whole_number
+from drmg.model.errors import DrmgError, flag, whole_number
 
 if TYPE_CHECKING:
     from drmg.model.game import MarkovGame
@@ -42,9 +42,7 @@ def random_game(
     from drmg.model.game import MarkovGame
     from drmg.model.layout import Layout, check_size
 
-    for name, flag in (("terminal", terminal), ("changing", changing)):
-        if not isinstance(flag, int | np.bool_) or flag not in (0, 1):
-            raise DrmgError(f"{name} must be true or false, not {flag!r}")
+    terminal, changing = flag("terminal", terminal), flag("changing", changing)
     states, counts = (
         whole_number("states", states, 1 + int(terminal), limits.MOST_VALUES),
         _action_counts(actions, agents),

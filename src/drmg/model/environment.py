@@ -12,7 +12,7 @@ from drmg.kernels.arrays import Floats, runs, starts_of
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, Layout
-from drmg.model.limits import LARGEST_REWARD
+from drmg.model.limits import LARGEST_REWARD, MOST_LEARNED_ROWS, refuse_past
 
 Legal = Sequence[Sequence[Label]]
 
@@ -40,6 +40,13 @@ class Briefing:
             spans = (np.repeat(part, layout.horizon) for part in (layout.row_start[:-1], np.diff(layout.row_start)))
             rewards = rewards[runs(*spans)]
         return replace(self, layout=layout.by_step(), rewards=rewards)
+
+    def for_counting(self, *, shared: bool) -> Briefing:
+        """The briefing with a row for each count that a learner keeps: one for each step, unless they are `shared`."""
+        layout = self.layout
+        rows = layout.row_count * (1 if shared else layout.horizon // layout.layers)
+        refuse_past(MOST_LEARNED_ROWS, rows, "the rows to learn")
+        return self if shared else self.by_step()
 
     def player_range(self, *, with_zero: bool) -> Floats:
         """(2, players): each player's lowest and highest reward, with the 0 that follows an ending if asked."""

@@ -1,10 +1,9 @@
 """DR-NVI (Shi, Mazumdar, Chi, Wierman): sample every row equally, then solve the estimated game."""
 
-from drmg.estimation.facts import Facts
 from drmg.learners.generative.course import Checkpoint, Course, Task
 from drmg.learners.generative.survey import Survey
 from drmg.learners.history import by_agent
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, flag
 from drmg.model.policy import Policy
 from drmg.planning.backward import FOLLOW
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
@@ -13,7 +12,7 @@ from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_
 def dr_nvi(task: Task, *, stationary: bool | None = None, noisy_rewards: bool = False) -> Course:
     """Yields the result each time that the draws of a row have doubled."""
     task.refuse_target()
-    survey = Survey(task.sampler, stationary=stationary, noisy=Facts(noisy_rewards=noisy_rewards).noisy_rewards)
+    survey = Survey(task.sampler, stationary=stationary, noisy=flag("noisy_rewards", noisy_rewards))
     layout, each = survey.briefing.layout, task.budget // survey.rows
     if each == 0:
         raise DrmgError(f"dr-nvi draws from every row, so it needs at least {survey.rows:,} samples here")

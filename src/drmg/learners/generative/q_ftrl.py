@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.estimation.evidence import HIGH
-from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, ints, runs, starts_of
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH, spread, store
 from drmg.learners.generative.course import Checkpoint, Course, Task
 from drmg.learners.history import by_agent
 from drmg.model import limits
-from drmg.model.errors import ContradictionError, DrmgError, one_of, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, flag, one_of, whole_number
 from drmg.model.mixture import MixturePolicy
 from drmg.model.rows import pick
 from drmg.uncertainty.ball import CONTAMINATION, KernelBall
@@ -69,7 +68,7 @@ def q_ftrl(
         raise DrmgError(
             f"q-ftrl draws for every step, state and own action, so it needs {cell_count:,} samples or more"
         )
-    if Facts(fixed_rewards=fixed_rewards).fixed_rewards and sampler.fixed_rewards is False:
+    if flag("fixed_rewards", fixed_rewards) and sampler.fixed_rewards is False:
         raise ContradictionError("this game's rewards depend on the outcome, which contradicts fixed_rewards=True")
     # Contaminated mass earns the row's lowest reward, which only repeated draws of one joint action can show.
     plain = fictitious or fixed_rewards or sampler.fixed_rewards or not radii.any()

@@ -3,10 +3,9 @@
 import numpy as np
 
 from drmg.estimation.counts import Counts
+from drmg.estimation.facts import shares_counts
 from drmg.kernels.arrays import Floats, Ints, ints, runs, starts_of
 from drmg.learners.generative.sampling import Sampler
-from drmg.model import limits
-from drmg.model.errors import DrmgError
 
 # Draws in one call: enough to hide Python's cost, and few enough to stay in the processor's cache.
 _DRAWS_IN_A_CALL = 1 << 15
@@ -16,13 +15,9 @@ class Survey:
     def __init__(self, sampler: Sampler, *, stationary: bool | None, noisy: bool) -> None:
         self._sampler, briefing = sampler, sampler.briefing
         layout = briefing.layout
-        if stationary and layout.layers > 1:
-            raise DrmgError("stationary=True would share counts across steps, but this game changes with the step")
-        copies = layout.horizon // layout.layers if stationary is False else 1
-        self.rows = layout.row_count * copies
-        limits.refuse_past(limits.MOST_LEARNED_ROWS, self.rows, "the rows to learn")
+        self.briefing = briefing.for_counting(shared=shares_counts(stationary, changes_with_step=layout.layers > 1))
+        self.rows, copies = self.briefing.layout.row_count, self.briefing.layout.layers // layout.layers
         self._source_row = runs(np.repeat(layout.row_start[:-1], copies), np.repeat(np.diff(layout.row_start), copies))
-        self.briefing = briefing.by_step() if copies > 1 else briefing
         self.counts = Counts(self.rows, len(layout.owner), noisy=noisy and briefing.rewards is None)
 
     @property

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from drmg.equilibria.stage import CCE
-from drmg.estimation.facts import Facts
+from drmg.estimation.facts import Facts, shares_counts
 from drmg.kernels.arrays import Flags, runs
-from drmg.learners.offline.logged import Table, as_frame, examine, shares_counts
+from drmg.learners.offline.logged import Table, as_frame, examine
 from drmg.model import limits
 from drmg.model.columns import naming_source
 from drmg.model.errors import DrmgError

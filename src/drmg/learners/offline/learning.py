@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drmg.estimation.facts import Facts
+from drmg.estimation.facts import Facts, shares_counts
 from drmg.learners.catalogue import find_algorithm
 from drmg.learners.history import proved_figures
-from drmg.learners.offline.logged import Table, as_frame, examine, shares_counts
+from drmg.learners.offline.logged import Table, as_frame, examine
 from drmg.learners.run import Run
 from drmg.model.columns import naming_source
 from drmg.model.log_layout import layout_of, menus_of

@@ -13,7 +13,7 @@ from drmg.estimation.facts import Facts
 from drmg.io.tables import read_table
 from drmg.kernels.arrays import Ints
 from drmg.model.environment import Briefing, checked_reward_range
-from drmg.model.errors import DrmgError, real_number
+from drmg.model.errors import real_number
 from drmg.model.layout import Layout
 from drmg.model.log_layout import rows_in
 from drmg.model.log_table import Log
@@ -33,12 +33,6 @@ class Logged(NamedTuple):
 
 def as_frame(table: Table) -> pd.DataFrame:
     return read_table(table) if isinstance(table, str | os.PathLike) else table
-
-
-def shares_counts(stationary: object) -> bool:
-    if stationary not in (True, False, None):
-        raise DrmgError(f"stationary must be True or False, not {stationary!r}")
-    return stationary is None or bool(stationary)
 
 
 def tested_counts(briefing: Briefing, log: Log, row: Ints, next_state: Any, rewards: Any, *, noisy: bool) -> Counts:

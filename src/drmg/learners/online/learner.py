@@ -12,13 +12,13 @@ import numpy as np
 from drmg.equilibria.stage import NOTIONS
 from drmg.estimation.atlas import Atlas, GrowingAtlas
 from drmg.estimation.counts import EPISODES, Counts
+from drmg.estimation.facts import shares_counts
 from drmg.learners.online.exploring import Explorer
 from drmg.learners.online.journal import Journal
 from drmg.learners.online.replanning import Follower
-from drmg.model import limits
 from drmg.model.count_layout import CountLayout
 from drmg.model.environment import Briefing, Environment, Legal, checked_reward_range
-from drmg.model.errors import ContradictionError, DrmgError, one_of, real_number, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, flag, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label, check_size
 from drmg.model.policy import Policy
@@ -86,18 +86,15 @@ class OnlineLearner(ABC):
         self.equilibrium = one_of("equilibrium", equilibrium, NOTIONS)
         self.starts: Counts | None = None
         self._known: Briefing | None = None
-        if problem.layout.layers > 1 if isinstance(problem, Briefing) else problem.changes_with_step:
-            if stationary:
-                raise DrmgError("stationary=True would share counts across steps, but this game changes with the step")
-            stationary = False
+        noisy = flag("noisy_rewards", noisy)
+        changing = problem.layout.layers > 1 if isinstance(problem, Briefing) else problem.changes_with_step
+        shared = shares_counts(stationary, changes_with_step=changing)
         if isinstance(problem, Briefing):
-            layout = problem.layout
-            rows = layout.row_count * (layout.horizon // layout.layers if stationary is False else 1)
-            limits.refuse_past(limits.MOST_LEARNED_ROWS, rows, "the rows to learn")
-            self._known = problem.by_step() if stationary is False else problem
+            self._known = problem.for_counting(shared=shared)
+            layout = self._known.layout
             self._reward_range, self._discount = problem.reward_range, problem.discount
-            self.counts = Counts(rows, len(layout.owner), noisy=noisy and problem.rewards is None)
-            self.atlas = Atlas(self._known.layout)
+            self.counts = Counts(layout.row_count, len(layout.owner), noisy=noisy and problem.rewards is None)
+            self.atlas = Atlas(layout)
         else:
             horizon = check_size(problem.horizon, 1, len(problem.agents))
             if len(problem.actions) != len(problem.agents):
@@ -105,9 +102,7 @@ class OnlineLearner(ABC):
             self._reward_range = checked_reward_range(problem.reward_range, len(problem.agents))
             self._discount = real_number("discount", problem.discount, 0.0, 1.0)
             self.counts = Counts(0, len(problem.agents), noisy=noisy)
-            self.atlas = GrowingAtlas(
-                horizon, horizon if stationary is False else 1, problem.agents, problem.actions, self.counts
-            )
+            self.atlas = GrowingAtlas(horizon, 1 if shared else horizon, problem.agents, problem.actions, self.counts)
         ball.radii(len(self.atlas.agents))
         seats = self._reward_range.shape[1]
         if self._known is None or self._known.initial is None:

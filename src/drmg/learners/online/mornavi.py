@@ -61,7 +61,8 @@ class Mornavi(OnlineLearner):
         stationary: bool | None = None,
         noisy_rewards: bool = False,
     ) -> None:
-        super().__init__(problem_of(game), ball, equilibrium, seed, stationary=bool(stationary), noisy=noisy_rewards)
+        stationary = False if stationary is None else stationary
+        super().__init__(problem_of(game), ball, equilibrium, seed, stationary=stationary, noisy=noisy_rewards)
         self._budget, self._failure = max(episodes, 1), 1 - Facts(confidence).confidence
         self._scale = real_number("bonus_scale", bonus_scale, 0.0)
         if not isinstance(constants, Mapping | None):

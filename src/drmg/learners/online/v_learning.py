@@ -7,7 +7,6 @@ import numpy as np
 
 from drmg.estimation.counts import Counts
 from drmg.estimation.evidence import HIGH, LOW
-from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH
@@ -16,7 +15,7 @@ from drmg.learners.generative.sampling import Draws
 from drmg.learners.history import by_agent
 from drmg.learners.online.swap_bandit import bear_loss, choose_play
 from drmg.model import limits
-from drmg.model.errors import one_of, whole_number
+from drmg.model.errors import flag, one_of, whole_number
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.rows import Rows, pick
 from drmg.planning.passes import new_valuation
@@ -73,11 +72,7 @@ def v_learning(
     chosen = _Constants(theory, float(horizon), horizon * span, span * optimism)
     steps = [_new_step(task, step) for step in range(horizon)]
     aheads = [*(each.values for each in steps[1:]), np.zeros((states, agents))]
-    oracle, choose, learn = (
-        _Oracle(task, noisy=Facts(noisy_rewards=noisy_rewards).noisy_rewards),
-        direct(_choose),
-        direct(_learn),
-    )
+    oracle, choose, learn = (_Oracle(task, noisy=flag("noisy_rewards", noisy_rewards)), direct(_choose), direct(_learn))
     keep, advice, thresholds = np.ones(states), np.zeros((widest, widest)), np.cumsum(sampler.initial)
     entries: list[tuple[Ints, Floats, Floats]] = []
     sizes, played = [], 0
