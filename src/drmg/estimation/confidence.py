@@ -12,7 +12,7 @@ from drmg.estimation.evidence import HIGH, LOW, Evidence
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats, floats
 from drmg.kernels.compiling import kernel
-from drmg.model.environment import Briefing
+from drmg.model.environment import Briefing, steps_to_come
 from drmg.model.errors import ContradictionError
 from drmg.model.rows import Rows
 
@@ -74,7 +74,7 @@ def outside_values(briefing: Briefing, open_world: bool) -> Floats:
     layout = briefing.layout
     if not open_world:
         return np.tile([[np.inf], [-np.inf]], (layout.horizon + 1, 1, len(layout.agents)))
-    lasting = np.append(np.cumsum(briefing.discount ** np.arange(layout.horizon))[::-1], 0.0)
+    lasting = steps_to_come(briefing.discount, layout.horizon)
     return np.asarray(lasting[:, None, None] * briefing.player_range(with_zero=True))
 
 

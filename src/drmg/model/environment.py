@@ -64,6 +64,11 @@ class Briefing:
         return float(lasting * np.ptp(self.player_range(with_zero=bool(self.layout.terminal.any())), axis=0).max())
 
 
+def steps_to_come(discount: float, horizon: int) -> Floats:
+    """(horizon + 1,): what a reward of 1 at every step is worth, from each step on."""
+    return np.append(np.cumsum(discount ** np.arange(horizon))[::-1], 0.0)
+
+
 def named_actions(actions: Mapping[str, Sequence[Label]] | Legal) -> tuple[list[str], list[list[Label]]]:
     """The agents and their actions, from a mapping by name or from lists in order."""
     named = actions if isinstance(actions, Mapping) else dict(enumerate(actions))

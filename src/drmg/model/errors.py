@@ -38,6 +38,12 @@ def whole_number(name: str, value: object, least: int = 0, most: float = math.in
     return number
 
 
+def step_to_act(step: object, horizon: int) -> int:
+    if (number := whole_number("step", step)) >= horizon:
+        raise DrmgError(f"step {number} is past the policy's last, {horizon - 1}: steps count from 0")
+    return number
+
+
 def real_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not _fits(value):
         raise DrmgError(f"{name} must be a finite number, not {value!r}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Flags, Floats, Ints, indices, ints
 from drmg.model import limits
-from drmg.model.errors import DrmgError, UnknownStateError, whole_number
+from drmg.model.errors import DrmgError, UnknownStateError, step_to_act
 from drmg.model.layout import Label, Layout
 
 
@@ -71,10 +71,9 @@ class Outline:
 
     def position_to_act(self, step: int, state: Label) -> int:
         frame = self.frame
-        if whole_number("step", step) >= frame.horizon:
-            raise DrmgError(f"step {step} is past the policy's last, {frame.horizon - 1}: steps count from 0")
+        step = step_to_act(step, frame.horizon)
         position = frame.state_position(state)
-        if not frame.choices[int(step), position]:
+        if not frame.choices[step, position]:
             why = "is terminal" if frame.terminal[position] else f"does not occur at step {step}"
             raise UnknownStateError(f"state {state!r} {why}, so there is no action to take")
         return position

@@ -14,7 +14,7 @@ from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, start
 from drmg.model import limits
 from drmg.model.count_layout import CountLayout
 from drmg.model.dense import numeric_array
-from drmg.model.errors import DrmgError, UnknownStateError, whole_number
+from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, whole_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
 from drmg.model.layout import Label, Layout
 from drmg.model.support import Support
@@ -214,9 +214,8 @@ class Policy:
         return Policy.from_entries(layout, Entries._make(map(np.concatenate, parts)), partial=self.partial)
 
     def _lottery(self, step: int, state: Label) -> tuple[int, list[int], list[float]]:
-        if whole_number("step", step) >= self.horizon:
-            raise DrmgError(f"step {step} is past the policy's last, {self.horizon - 1}: steps count from 0")
-        position, step = self.layout.state_position(state), int(step)
+        step = step_to_act(step, self.horizon)
+        position = self.layout.state_position(state)
         first, size = self.support.first[step, position], self.support.size[step, position]
         if size == 0:
             why = "was never played from while learning" if self.partial else f"does not occur at step {step}"

@@ -14,7 +14,7 @@ from drmg.equilibria.stage import NOTIONS
 from drmg.kernels.arrays import Floats, floats, starts_of
 from drmg.model.dense import numeric_array
 from drmg.model.environment import Environment
-from drmg.model.errors import DrmgError, UnknownStateError, one_of, whole_number
+from drmg.model.errors import DrmgError, UnknownStateError, one_of, step_to_act
 from drmg.model.layout import Label, Layout
 from drmg.model.linear_game import LinearGame, draw, rules_of
 from drmg.model.linear_rules import LinearRules
@@ -96,11 +96,10 @@ class LinearPolicy:
 
     def distribution(self, step: int, state: Label) -> dict[tuple[Label, ...], float]:
         """The probability of each joint action that the policy may play."""
-        if whole_number("step", step) >= self.horizon:
-            raise DrmgError(f"step {step} is past the policy's last, {self.horizon - 1}: steps count from 0")
+        step = step_to_act(step, self.horizon)
         if any(state == ending for ending in self.rules.terminal):
             raise UnknownStateError(f"state {state!r} is terminal, so there is no action to take")
-        chances = self.lottery(int(step), *self.rules.describe([state], self.weights.shape[1]))
+        chances = self.lottery(step, *self.rules.describe([state], self.weights.shape[1]))
         return {joint: p for joint, p in zip(self.rules.joint_actions, chances.tolist(), strict=True) if p > 0}
 
     def act(self, step: int, state: Label, rng: np.random.Generator | int | None = None) -> tuple[Label, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Floats, Indices, Ints, ints
 from drmg.kernels.compiling import direct, inline, kernel
-from drmg.model.environment import Briefing
+from drmg.model.environment import Briefing, steps_to_come
 from drmg.model.errors import DrmgError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.outline import Outline
@@ -53,7 +53,7 @@ class Sampler(ABC):
     def value_limits(self) -> Floats:
         """(horizon + 1, 2, agents): the lowest and highest value that the reward range allows."""
         frame, (low, high) = self.outline.frame, self.reward_range
-        lasting = np.append(np.cumsum(self.discount ** np.arange(frame.horizon))[::-1], 0.0)
+        lasting = steps_to_come(self.discount, frame.horizon)
         span = [np.minimum(low, 0), np.maximum(high, 0)] if frame.terminal.any() else [low, high]
         return np.asarray(lasting[:, None, None] * np.array(span))
 

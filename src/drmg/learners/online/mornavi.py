@@ -12,7 +12,7 @@ from drmg.kernels.arrays import Floats
 from drmg.learners.history import by_agent
 from drmg.learners.online.learner import Assessment, OnlineLearner, problem_of
 from drmg.learners.online.replanning import Follower
-from drmg.model.environment import Briefing
+from drmg.model.environment import Briefing, steps_to_come
 from drmg.model.errors import DrmgError, one_of, real_number
 from drmg.model.layout import Layout
 from drmg.planning.backward import FOLLOW, Decision
@@ -97,7 +97,7 @@ class Mornavi(OnlineLearner):
         states, actions, horizon = len(layout.states), int(np.diff(layout.row_start).max()), layout.horizon
         logarithm = math.log(states**2 * actions * horizon**2 * self._budget**1.5 / self._failure)
         # The paper's limits 0 and H, carried back to the user's units.
-        floor = np.cumsum(briefing.discount ** np.arange(horizon))[::-1, None] * low
+        floor = steps_to_come(briefing.discount, horizon)[:-1, None] * low
         valuation = new_valuation(
             layout,
             self.counts.rows(layout.row_count)._replace(one_reward=briefing.rewards is not None),
