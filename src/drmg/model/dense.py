@@ -55,7 +55,7 @@ def rows_from_arrays(
             checked_labels("actions", None if actions is None else actions[k], n) for k, n in enumerate(action_counts)
         ],
         terminal=terminal_flags(state_labels, terminal),
-        legal=None if legal is None else _masks(legal, state_count, action_counts),
+        legal=None if legal is None else legal_masks(legal, state_count, action_counts),
     )
     for node in np.flatnonzero(~layout.present)[:1]:
         raise DrmgError(f"{layout.describe_node(node)} has no legal actions; list it under terminal=")
@@ -116,7 +116,7 @@ def terminal_flags(states: Sequence[Label], terminal: Sequence[Label]) -> Flags:
     return np.array([state in wanted for state in states])
 
 
-def _masks(legal: Sequence[ArrayLike], states: int, action_counts: list[int]) -> list[Flags]:
+def legal_masks(legal: Sequence[ArrayLike], states: int, action_counts: list[int]) -> list[Flags]:
     masks = [numeric_array("legal", mask).astype(bool) for mask in legal]
     for agent, (mask, count) in enumerate(zip(masks, action_counts, strict=True)):
         if mask.shape != (states, count):

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices
+from drmg.model.dense import legal_masks, terminal_flags
 from drmg.model.environment import Legal, checked_reward_range, named_actions
-from drmg.model.errors import ContradictionError, DrmgError, real_number, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, flag, real_number, whole_number
 from drmg.model.game import start_distribution
 from drmg.model.layout import Label, Layout, check_size
 from drmg.model.outline import Outline
@@ -51,21 +52,17 @@ class Simulator:
         for agent, own in zip(agents, listed, strict=True):
             if not own or len(set(own)) < len(own):
                 raise DrmgError(f"agent {agent} needs at least one action, and none twice, not {own!r}")
-        ended = np.zeros(len(labels), bool)
-        for label in terminal:
-            if label not in labels:
-                raise DrmgError(f"the terminal state {label!r} is not one of the states")
-            ended[labels.index(label)] = True
+        changing = flag("changing", changing)
         frame = Layout.from_masks(
             horizon=horizon,
             layers=horizon if changing else 1,
             states=labels,
             agents=[""],
             actions=[[0]],
-            terminal=ended,
+            terminal=terminal_flags(labels, terminal),
         )
         self.outline = Outline.from_masks(frame, agents, listed, _masks(legal, len(labels), listed))
-        self.function, self.changing = function, bool(changing)
+        self.function, self.changing = function, changing
         self.reward_range = checked_reward_range(reward_range, len(agents))
         self.initial = start_distribution(frame, initial)
         self.discount = real_number("discount", discount, 0.0, 1.0)
@@ -123,7 +120,6 @@ def _state_labels(states: Any) -> Sequence[Label]:
 def _masks(legal: Sequence[ArrayLike] | None, states: int, actions: Legal) -> list[Flags]:
     if legal is None:
         return [np.ones((1, len(own)), bool) for own in actions]
-    masks, shapes = [np.asarray(mask, bool) for mask in legal], [(states, len(own)) for own in actions]
-    if [mask.shape for mask in masks] != shapes:
-        raise DrmgError(f"legal must hold one mask an agent, with shapes {shapes}")
-    return masks
+    if len(legal) != len(actions):
+        raise DrmgError(f"legal must hold one mask an agent, and there are {len(actions)}")
+    return legal_masks(legal, states, [len(own) for own in actions])
