@@ -1,5 +1,7 @@
 """Where an online learner's episodes come from: a known game, simulated and judged, or a live environment."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from drmg.kernels.arrays import floats
@@ -8,8 +10,9 @@ from drmg.learners.online.exploring import Explorer
 from drmg.learners.online.learner import Assessment, OnlineLearner
 from drmg.learners.online.replanning import Follower, new_planner
 from drmg.learners.online.simulation import Referee, play_exploring, play_following, world_of
-from drmg.model.environment import Environment
+from drmg.model.environment import Environment, Observation
 from drmg.model.game import MarkovGame
+from drmg.model.layout import Label
 from drmg.model.policy import Policy
 from drmg.planning.evaluation import RULES, evaluate
 from drmg.planning.passes import new_decision, new_plan, new_valuation, policy_of
@@ -103,12 +106,15 @@ def play_episode(environment: Environment, learner: OnlineLearner, skipped: int 
     try:
         learner.start(seen.state, seen.legal)
         while not learner.episode_over:
-            seen = environment.step(learner.act())
-            learner.observe(
-                seen.rewards, seen.state, terminated=seen.terminated, truncated=seen.truncated, legal=seen.legal
-            )
+            tell(learner, environment.step(learner.act()))
     finally:
         learner.end_episode()
+
+
+def tell(learner: OnlineLearner, seen: Observation, action: Sequence[Label] | None = None) -> None:
+    learner.observe(
+        seen.rewards, seen.state, terminated=seen.terminated, truncated=seen.truncated, legal=seen.legal, action=action
+    )
 
 
 def episode_seed(seed: int, episode: int) -> int:

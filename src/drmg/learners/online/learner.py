@@ -163,7 +163,13 @@ class OnlineLearner(ABC):
     def start(self, state: Label, legal: Legal | None = None) -> None:
         """Begin an episode. `legal` lists each agent's legal actions, where they are not all."""
         self.end_episode()
-        self._begin(state, legal)
+        self.refuse_if_contradicted()
+        position = self.atlas.place(state, 0, False, legal, last=False)
+        if self.atlas.is_terminal(position):
+            raise DrmgError(f"state {state!r} is terminal, so no episode can be played from it")
+        if self.starts is not None:
+            self.starts.add_one(0, position, [0.0] * len(self._limits))
+        self._state = position
         if self.episodes >= self.next_review:
             self.review()
 
@@ -223,15 +229,6 @@ class OnlineLearner(ABC):
             self.counts.tally.totals[EPISODES] += 1
             if self.next_review and self.contradiction is None:
                 self.strategy.finish(self.atlas, self.counts, path, choices)
-
-    def _begin(self, state: Label, legal: Legal | None) -> None:
-        self.refuse_if_contradicted()
-        position = self.atlas.place(state, 0, False, legal, last=False)
-        if self.atlas.is_terminal(position):
-            raise DrmgError(f"state {state!r} is terminal, so no episode can be played from it")
-        if self.starts is not None:
-            self.starts.add_one(0, position, [0.0] * len(self._limits))
-        self._state = position
 
     def refuse_if_contradicted(self) -> None:
         if self.contradiction is not None:

@@ -9,7 +9,7 @@ import pickle
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from copy import copy
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from drmg.learners.online.arenas import LiveArena, episode_seed
+from drmg.learners.online.arenas import LiveArena, episode_seed, tell
 from drmg.learners.online.environment_copies import independent_copy
 from drmg.learners.online.journal import Journal
 from drmg.learners.online.learner import OnlineLearner
@@ -110,14 +110,9 @@ def _replay(episode: Episode, learner: OnlineLearner) -> None:
     try:
         learner.start(episode.first.state, episode.first.legal)
         for action, seen in episode.steps:
-            _tell(learner, action, seen)
+            tell(learner, seen, action)
     finally:
         learner.end_episode()
-
-
-def _tell(learner: OnlineLearner, action: Sequence[Label], seen: Observation) -> None:
-    ending = {"terminated": seen.terminated, "truncated": seen.truncated}
-    learner.observe(seen.rewards, seen.state, legal=seen.legal, action=action, **ending)
 
 
 def _play_batch(
@@ -138,7 +133,7 @@ def _play_batch(
                 action = learner.act()
                 seen = _kept(_own.environment.step(action))
                 episodes[-1].steps.append((action, seen))
-                _tell(learner, action, seen)
+                tell(learner, seen, action)
     except Exception as error:
         return episodes, portable(error)
     return episodes, None
