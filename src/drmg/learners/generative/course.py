@@ -85,10 +85,11 @@ def run_course(
             if progress is not None:
                 spent = (news.episodes or task.sampler.samples) if isinstance(news, Checkpoint) else news
                 progress(spent, task.budget, history[-1] if history else {})
+        certificate = last.certify() if last.certify else None
     except BaseException as error:
         if history:
             contradicted = isinstance(error, ContradictionError)
             history[:] = without_proofs(history) if contradicted else history
             error.run = result(None, "contradiction" if contradicted else "interrupted")  # type: ignore[attr-defined]
         raise
-    return result(last.certify() if last.certify else None, "target" if last.on_target else "budget")
+    return result(certificate, "target" if last.on_target else "budget")
