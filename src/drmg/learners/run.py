@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from drmg.planning.certificate import Certificate
+from drmg.planning.certificate import Certificate, rounded_up
 from drmg.planning.evaluation import AnyPolicy
 from drmg.uncertainty.ball import Ball
 
@@ -27,6 +27,6 @@ class Run:
     memory: dict[str, Any] = field(default_factory=dict)  # what resuming needs
 
     def __repr__(self) -> str:
-        proved = f", gap at most {self.certificate.gap:.4g}" if self.certificate else ""
+        proved = f", gap at most {rounded_up(self.certificate.gap)}" if self.certificate else ""
         spent = f"{self.episodes:,} episodes" if self.episodes else f"{self.samples:,} samples"
         return f"<Run of {self.algorithm} under {self.ball!r}: {spent}{proved}>"

@@ -32,7 +32,7 @@ class Certificate:
         )
         if len(set(floors)) == 1:
             each = f"each can expect at least {floors[0]}"
-        gap = _rounded(self.gap, ROUND_CEILING)
+        gap = rounded_up(self.gap)
         return (
             f"With {100 * self.confidence:.10g}% confidence, no agent can gain more than {gap} "
             f"by deviating ({self.equilibrium.upper()}), and in every world within {self.ball}, {each}."
@@ -77,6 +77,10 @@ def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:
     if facts.states is not None:
         listed.append(f"There are {facts.states:,} states, each of which always or never ends an episode (states).")
     return (*listed, *knowledge.assumptions)
+
+
+def rounded_up(number: float) -> str:
+    return _rounded(number, ROUND_CEILING)
 
 
 def _rounded(number: float, rounding: str) -> str:
