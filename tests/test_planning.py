@@ -141,3 +141,11 @@ def test_results_do_not_depend_on_the_thread_count(kind, monkeypatch):
     assert np.array_equal(plans[0].state_values, plans[1].state_values)
     assert np.array_equal(plans[0].policy.joint, plans[1].policy.joint)
     assert drmg.evaluate(game, plans[1].policy, BALLS[kind](0.1)).gap < 1e-8
+
+
+def test_a_result_or_a_table_given_as_a_policy_is_named():
+    game, ball = drmg.load_game("random"), drmg.TV(0.1)
+    plan = drmg.solve(game, ball)
+    for wrong, advice in ((plan, r"pass its \.policy"), (plan.policy.to_table(), "from_table")):
+        with pytest.raises(drmg.DrmgError, match=advice):
+            drmg.evaluate(game, wrong, ball)

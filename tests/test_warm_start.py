@@ -72,7 +72,7 @@ def test_a_run_does_not_replay_the_episodes_of_its_own_log():
 
     first = drmg.learn(Watched(), BALL, episodes=50)
     second = drmg.learn(Watched(), BALL, episodes=50, log=first.log)
-    assert len(set(seeds)) == 100
+    assert len(set(seeds)) == len(seeds) == 101  # one reset checks that the log is of this environment
     assert second.samples == 400
 
 
@@ -124,7 +124,7 @@ def test_a_chain_of_warm_starts_never_repeats_a_seed():
     seeds, log, environment = [], None, Watched(drmg.load_game("random", states=3))
     for _ in range(4):
         log = drmg.learn(environment, drmg.KL(0.1), episodes=30, log=log).log
-    assert len(set(seeds)) == len(seeds) == 120
+    assert len(set(seeds)) == len(seeds) >= 120
 
 
 def test_a_live_learner_refuses_a_log_whose_endings_are_unmarked():
@@ -132,3 +132,11 @@ def test_a_live_learner_refuses_a_log_whose_endings_are_unmarked():
     step = {"episode": [0], "step": [0], "state": ["s"], "action_a": [0], "reward_a": [1.0], "next_state": ["end"]}
     with pytest.raises(drmg.DrmgError, match="add a terminated column"):
         learner.add_log(pd.DataFrame(step))
+
+
+def test_a_log_that_names_its_states_in_another_way_is_refused():
+    game = drmg.load_game("random", states=3)
+    log = drmg.play(game, episodes=500)
+    log[["state", "next_state"]] += 100
+    with pytest.raises(drmg.DrmgError, match="the log has none of them"):
+        drmg.learn(Live(game), drmg.KL(0.1), target_gap=100, log=log)

@@ -34,7 +34,8 @@ _SPLITS = 5
 _MULTIPLIED = 24
 _BY_STEP = (
     "the step, though steps share counts. Pass stationary=False, or add what is missing to the state "
-    "(and set terminated only where the state ends the episode, not where time runs out)"
+    "(and set terminated only where the state ends the episode, not where time runs out). "
+    "An environment that repeats its luck whatever the seed looks like this too"
 )
 _BY_PAST = "{}, so the state does not hold all that matters: add what is missing to it"
 

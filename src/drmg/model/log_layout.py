@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
 from drmg.model import limits
 from drmg.model.coded import Coded
-from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Label, Layout
 from drmg.model.log_table import Log
-from drmg.model.policy import Policy
+from drmg.model.policy import Policy, joint_array
 
 
 class Menus(NamedTuple):
@@ -154,7 +153,7 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
         states, positions = own.states, own.action_positions(own.nodes(step, state), choice)
         actions = [Coded(own.actions[k], positions[:, k]) for k in agent_order(log.agents, own.agents, "the policy")]
     else:
-        joint, agents = numeric_array("the policy", policy), len(log.agents)
+        joint, agents = joint_array(policy), len(log.agents)
         if joint.ndim != agents + 1 and (joint.ndim != agents + 2 or len(joint) != log.horizon):
             raise DrmgError(f"the policy has shape {joint.shape}, but needs ({log.horizon}, states, each's actions)")
         joint = np.broadcast_to(joint, (log.horizon, *joint.shape[-agents - 1 :]))

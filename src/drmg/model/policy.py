@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model import limits
@@ -68,7 +68,7 @@ class Policy:
     @classmethod
     def from_joint(cls, layout: Layout, joint: ArrayLike) -> Policy:
         """A policy from an (H, S, A1..Am) array, or (S, A1..Am) for the same play at every step."""
-        array, shape = numeric_array("the policy", joint), _joint_shape(layout)
+        array, shape = joint_array(joint), _joint_shape(layout)
         if array.shape not in (shape, shape[1:]):
             raise DrmgError(f"the policy has shape {array.shape}, but this game needs {shape}")
         array = np.broadcast_to(array, shape)
@@ -233,6 +233,15 @@ def shared_draws(seed: int, episode: int, step: int) -> np.random.Generator:
     """The same generator for every agent that asks about the same step."""
     key = [whole_number(*pair) for pair in (("seed", seed), ("episode", episode), ("step", step))]
     return np.random.default_rng(key)
+
+
+def joint_array(joint: ArrayLike) -> NDArray[Any]:
+    """What a user gave in place of a Policy, as an array."""
+    if hasattr(joint, "columns"):
+        raise DrmgError("this is a table; make it a policy first, with drmg.Policy.from_table")
+    if hasattr(joint, "policy"):
+        raise DrmgError(f"this is a {type(joint).__name__}; pass its .policy")
+    return numeric_array("the policy", joint)
 
 
 def _joint_shape(layout: Layout) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from drmg.learners.online.learner import Assessment, OnlineLearner
 from drmg.learners.online.replanning import Follower, new_planner
 from drmg.learners.online.simulation import Referee, play_exploring, play_following, world_of
 from drmg.model.environment import Environment, Observation
+from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Label
 from drmg.model.policy import Policy
@@ -20,6 +21,8 @@ from drmg.planning.valuation import MIDDLE
 
 # Past this many outcomes × steps, judging every revised plan would cost far more than revising it.
 _LARGEST_REFEREED = 100_000
+# How many resets may miss the states of a log before it is taken to be from elsewhere.
+_RESETS = 30
 
 
 class SimulatedArena:
@@ -114,6 +117,21 @@ def play_episode(environment: Environment, learner: OnlineLearner, skipped: int 
 def tell(learner: OnlineLearner, seen: Observation, action: Sequence[Label] | None = None) -> None:
     learner.observe(
         seen.rewards, seen.state, terminated=seen.terminated, truncated=seen.truncated, legal=seen.legal, action=action
+    )
+
+
+def refuse_foreign_log(environment: Environment, learner: OnlineLearner) -> None:
+    """A log that names its states in another way would be certified as a world of its own."""
+    starts, logged = learner.starts, {str(label) for label in learner.atlas.labels}
+    if starts is None or 2 * len(starts.outcomes(1)[0]) > starts.samples:
+        return  # its starts seldom repeat, so new ones are no surprise
+    for attempt in range(1, _RESETS + 1):
+        state = environment.reset(episode_seed(learner.seed, learner.stream_offset - attempt)).state
+        if str(state) in logged:
+            return
+    raise DrmgError(
+        f"the environment starts in states such as {state!r}, and the log has none of them: its states look like "
+        f"{learner.atlas.labels[0]!r}. Give the adapter a state= function that returns the log's labels"
     )
 
 

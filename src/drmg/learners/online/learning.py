@@ -7,7 +7,7 @@ from drmg.learners.catalogue import find_algorithm
 from drmg.learners.generative.course import run_course
 from drmg.learners.history import Progress
 from drmg.learners.offline.logged import Table
-from drmg.learners.online.arenas import LiveArena, SimulatedArena
+from drmg.learners.online.arenas import LiveArena, SimulatedArena, refuse_foreign_log
 from drmg.learners.online.environment_copies import made_from
 from drmg.learners.online.learner import OnlineLearner, problem_of
 from drmg.learners.online.linear_learning import learn_linear
@@ -103,6 +103,8 @@ def learn(
     learner: OnlineLearner = kind(ball, problem_of(game), equilibrium=equilibrium, seed=seed, **needs, **settings)
     if log is not None:
         learner.add_log(log)
+        if isinstance(game, Environment):
+            refuse_foreign_log(game, learner)
     arena = SimulatedArena(game, learner, judge=judge) if isinstance(game, MarkovGame) else LiveArena(game, learner)
     if workers is not None:
         arena = ParallelArena(source, learner, workers, budget)
