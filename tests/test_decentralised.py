@@ -316,3 +316,11 @@ def test_thirty_agents_learn_without_joint_actions(algorithm):
     rng = np.random.default_rng(0)
     plays = np.array([[policy.act(0, 0, rng), policy.act(1, 1, rng)] for _ in range(30)])
     assert (plays == (np.arange(30) + np.array([[0], [1]])) % 4).mean() > 0.85
+
+
+def test_agents_of_a_mixture_draw_their_parts_from_a_shared_seed():
+    game = drmg.load_game("random", states=3, horizon=2)
+    policy = drmg.learn_generative(game, drmg.Contamination(0.1), samples=2000, algorithm="q-ftrl").policy
+    draws = [tuple(policy.act_as(agent, 0, 0, seed=1, episode=k) for agent in game.agents) for k in range(1500)]
+    for joint, chance in policy.to_policy().distribution(0, 0).items():
+        assert draws.count(joint) / 1500 == pytest.approx(chance, abs=0.05)

@@ -196,3 +196,15 @@ def test_endings_under_another_name_are_not_ignored(header):
 def test_a_game_table_is_not_taken_for_a_log():
     with pytest.raises(drmg.DrmgError, match="a game table, not a log"):
         drmg.certify(GAME.to_table(), drmg.Policy.uniform(GAME.layout), BALL, **KNOWN)
+
+
+def test_a_logs_agents_are_matched_by_name_in_any_case_and_never_swapped():
+    rewards, joint, ball = np.zeros((2, 1, 2, 2)), np.zeros((1, 2, 2)), drmg.TV(0)
+    rewards[:, 0, 0, 1], joint[0, 1, 0] = 1, 1
+    game = drmg.MarkovGame.from_arrays(np.ones((1, 2, 2, 1)), rewards, horizon=1, agents=["A", "B"])
+    policy, log = drmg.Policy.from_joint(game.layout, joint), drmg.play(game, episodes=400)
+    log = log.rename(columns=str.lower).iloc[:, ::-1]
+    settings = {"horizon": 1, "reward_range": (0, 1), "fixed_rewards": True, "states": 1}
+    assert drmg.certify(log, policy, ball, **settings).values.max() <= 0
+    with pytest.raises(drmg.DrmgError, match="cannot be matched"):
+        drmg.certify(log.rename(columns={"action_a": "action_c", "reward_a": "reward_c"}), policy, ball, **settings)

@@ -99,7 +99,8 @@ def learn(
         with rescuing(out):
             run = _run(access, played, ball, algorithm=chosen.name, equilibrium=equilibrium, **settings)
         judged = is_known(game) and settings.get("judge", True)
-        check = drmg.evaluate(game, run.policy, ball, equilibrium) if judged else None
+        with rescuing(out, run):
+            check = drmg.evaluate(game, run.policy, ball, equilibrium) if judged else None
     present(run, access, game if is_known(game) else source, check, out, as_json)
 
 

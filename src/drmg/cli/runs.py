@@ -55,12 +55,12 @@ def present(
 
 
 @contextmanager
-def rescuing(out: Path | None) -> Iterator[None]:
-    """If the block ends in an exception that carries a run, save that run and say where."""
+def rescuing(out: Path | None, finished: Run | None = None) -> Iterator[None]:
+    """If the block ends in an exception that carries a run, or after a `finished` one, save that run and say where."""
     try:
         yield
     except BaseException as error:
-        run = getattr(error, "run", None)
+        run = getattr(error, "run", None) or finished
         if isinstance(run, drmg.Run):
             _rescue(run, out)
         raise

@@ -140,7 +140,7 @@ class Counts:
             self._change_rows(lambda part: grown(part, 2 * count))
 
     def replace_rows(self, first: int, stop: int, count: int) -> None:
-        """Put `count` empty rows in place of the unvisited rows `first : stop`."""
+        """Put `count` empty rows in place of the rows `first : stop`."""
         self._change_rows(lambda part: np.concatenate([part[:first], np.zeros(count, part.dtype), part[stop:]]))
 
     def _change_rows(self, change: Any) -> None:

@@ -13,6 +13,7 @@ from drmg.kernels.arrays import Flags, Floats, Ints, indices
 from drmg.model.coded import Coded, distinct
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Label
+from drmg.model.matching import fold_name
 
 # The name of an agent whose columns are plain `action` and `reward`.
 SOLE_AGENT = "agent"
@@ -45,7 +46,7 @@ def column_key(header: object) -> str | None:
     if name := _NAMES.get(re.sub(r"[\s_-]", "", text.lower())):
         return name
     match = _OF_AGENT.fullmatch(text)
-    return f"{match[1].lower()}_{_fold(match[2])}" if match else None
+    return f"{match[1].lower()}_{fold_name(match[2])}" if match else None
 
 
 def agent_columns(kind: str, agents: Sequence[str]) -> list[str]:
@@ -227,10 +228,6 @@ def naming_source(frame: object) -> Iterator[None]:
         if source and not str(error).startswith(f"{source}: "):
             error.args = (f"{source}: {error}",)
         raise
-
-
-def _fold(agent: str) -> str:
-    return re.sub(r"[\s_]+", "_", agent.lower())
 
 
 def _one_type(labels: list[Any]) -> list[Any]:

@@ -14,6 +14,7 @@ from drmg.model.coded import Coded
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Label, Layout
 from drmg.model.log_table import Log
+from drmg.model.matching import agent_order
 from drmg.model.policy import Policy, joint_array
 
 
@@ -37,13 +38,6 @@ def positions_in(known: Sequence[Label], sought: Iterable[Label]) -> Ints:
     """Where each label stands among the known ones, or -1. Labels match by their text, as a table holds no more."""
     lookup = {str(label): position for position, label in reversed(list(enumerate(known)))}
     return ints([lookup.get(str(label), -1) for label in sought])
-
-
-def agent_order(agents: Sequence[str], others: Sequence[str], what: str) -> list[int]:
-    """Each agent's place among the others: by name if the names agree, and else in order."""
-    if len(agents) != len(others):
-        raise DrmgError(f"the log and {what} have different agents: {', '.join(agents)} against {', '.join(others)}")
-    return [others.index(agent) for agent in agents] if set(agents) == set(others) else list(range(len(agents)))
 
 
 def menus_of(log: Log, actions: Any) -> Menus:
@@ -151,7 +145,7 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
         if own.horizon != log.horizon:
             raise DrmgError(f"the policy has horizon {own.horizon}, not {log.horizon}")
         states, positions = own.states, own.action_positions(own.nodes(step, state), choice)
-        actions = [Coded(own.actions[k], positions[:, k]) for k in agent_order(log.agents, own.agents, "the policy")]
+        actions = [Coded(own.actions[k], positions[:, k]) for k in agent_order(log.agents, own.agents)]
     else:
         joint, agents = joint_array(policy), len(log.agents)
         if joint.ndim != agents + 1 and (joint.ndim != agents + 2 or len(joint) != log.horizon):

@@ -10,9 +10,10 @@ import numpy as np
 
 from drmg.kernels.arrays import Floats, Ints, starts_of
 from drmg.kernels.compiling import inline, kernel
+from drmg.model.errors import whole_number
 from drmg.model.layout import Label, Layout
 from drmg.model.outline import Outline
-from drmg.model.policy import Entries, Policy
+from drmg.model.policy import Entries, Policy, shared_draws
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +40,13 @@ class MixturePolicy:
         position, rng, step = self.outline.position_to_act(step, state), np.random.default_rng(rng), int(step)
         play = self.play[step, rng.choice(len(self.weights), p=self.weights), position]
         return self.outline.draw_actions(self.outline.frame.nodes(step, position), play, rng)
+
+    def act_as(self, agent: int | str, step: int, state: Label, *, seed: int, episode: int) -> Label:
+        """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated."""
+        place = (
+            self.agents.index(agent) if agent in self.agents else whole_number("agent", agent, 0, len(self.agents) - 1)
+        )
+        return self.act(step, state, shared_draws(seed, episode, step))[place]
 
     def to_policy(self) -> Policy:
         """The same policy by joint action. It refuses a game that is too large for that."""

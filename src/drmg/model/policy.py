@@ -17,6 +17,7 @@ from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, whole_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
 from drmg.model.layout import Label, Layout
+from drmg.model.matching import agent_order
 from drmg.model.support import Support
 
 if TYPE_CHECKING:
@@ -193,12 +194,8 @@ class Policy:
             raise DrmgError(f"the policy is for {sizes[0]}, but the game has {sizes[1]}")
         step, state, choice, probability = self.entries()
         positions = own.action_positions(own.nodes(step, state), choice)
-        sources = _label_positions(
-            *([name.lower().replace(" ", "_") for name in each.agents] for each in (layout, own))
-        )
-        named = sorted(sources) == list(range(len(sources)))
         columns = []
-        for agent, source in enumerate(sources if named else range(len(sources))):
+        for agent, source in enumerate(agent_order(layout.agents, own.agents)):
             columns.append(_label_positions(own.actions[source], layout.actions[agent])[positions[:, source]])
         state = _label_positions(own.states, layout.state_positions)[state]
         kept = (state >= 0) & (layout.choices[step, state] > 0)

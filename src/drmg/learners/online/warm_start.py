@@ -12,8 +12,9 @@ from drmg.model.columns import naming_source
 from drmg.model.environment import Briefing
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Layout
-from drmg.model.log_layout import agent_order, layout_of, menus_of, positions_in, rows_in
+from drmg.model.log_layout import layout_of, menus_of, positions_in, rows_in
 from drmg.model.log_table import Log, log_from_table
+from drmg.model.matching import agent_order
 
 # A table may round known rewards by this share of their size.
 _ROUNDING = 1e-6
@@ -24,7 +25,7 @@ def add_log(learner: OnlineLearner, table: Table, reward_range: Floats) -> None:
     atlas, noisy = learner.atlas, len(learner.counts.tally.squares) > 0
     with naming_source(frame := as_frame(table)):
         log = log_from_table(frame, atlas.horizon)
-        log = log.of_agents(agent_order(atlas.agents, log.agents, "the game"))
+        log = log.of_agents(agent_order(atlas.agents, log.agents))
         if isinstance(atlas, GrowingAtlas):
             log.check_rewards(reward_range)
             if "terminated" not in log.columns:
