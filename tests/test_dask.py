@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pandas as pd
@@ -21,6 +22,7 @@ from study_games import (
 )
 
 import drmg
+from drmg.learners.workers.pool import ClusterError, start_workers
 
 distributed = pytest.importorskip("distributed")
 
@@ -121,6 +123,7 @@ def test_a_run_that_kills_every_worker_it_meets_is_reported_alone(cluster, tmp_p
 def test_losing_the_scheduler_is_an_error_that_keeps_the_finished_runs(cluster, tmp_path):
     """Last of those that use the cluster, since it ends it."""
     cluster.two_workers()
+    idle = start_workers(cluster.address, "drmg")
 
     def pull_the_plug(done, *_):
         if done:
@@ -129,6 +132,10 @@ def test_losing_the_scheduler_is_an_error_that_keeps_the_finished_runs(cluster, 
     with pytest.raises(drmg.DrmgError, match="Dask cluster"):
         drmg.experiments.sweep(paced_study(tmp_path, 400), tmp_path, workers=cluster.address, progress=pull_the_plug)
     assert set(pd.read_parquet(tmp_path / "runs.parquet")["status"]) == {"done", "missing"}
+    with closing(idle):
+        for ask in (lambda: idle.count, lambda: idle.spread(b"")):
+            with pytest.raises(ClusterError):
+                ask()
 
 
 def test_a_bad_address_is_named(tmp_path):

@@ -1,7 +1,9 @@
 """The workers of a Dask cluster. They need drmg installed, and no disk in common with anyone."""
 
 import uuid
-from concurrent.futures import CancelledError, Future
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 from drmg.learners.workers.pool import ClusterError, WorkerDiedError, perform
@@ -29,12 +31,14 @@ class DaskWorkers:
     @property
     def count(self) -> int:
         """Waits for a first worker, as a cluster that has just been asked for has none."""
-        self._client.wait_for_workers(1)
-        return int(sum(self._client.nthreads().values()))
+        with self._reporting():
+            self._client.wait_for_workers(1)
+            return int(sum(self._client.nthreads().values()))
 
     def share(self, data: bytes) -> object:
         # Scattered data die with the worker that holds them. A task's result is made again.
-        return self._client.submit(bytes, data, key=_key("data"))
+        with self._reporting():
+            return self._client.submit(bytes, data, key=_key("data"))
 
     def submit(self, task: bytes, *shared: object, **placement: Any) -> Future[bytes]:
         future: Future[bytes] = Future()
@@ -44,25 +48,31 @@ class DaskWorkers:
                 future.set_result(remote.result())
             except self._killed:
                 future.set_exception(WorkerDiedError("every worker that took it died"))
-            except (Exception, CancelledError) as error:
+            except Exception as error:
                 future.set_exception(self._failure(error))
             self._running.discard(remote)
 
-        try:
+        with self._reporting():
             remote = self._client.submit(perform, task, *shared, key=_key("task"), **placement)
-        except Exception as error:
-            raise self._failure(error) from error
         self._running.add(remote)
         remote.add_done_callback(deliver)
         return future
 
     def spread(self, task: bytes, *shared: object) -> list[Future[bytes]]:
-        machines = {address.rpartition(":")[0]: address for address in self._client.nthreads()}
+        with self._reporting():
+            machines = {address.rpartition(":")[0]: address for address in self._client.nthreads()}
         placements = [{"workers": [address], "allow_other_workers": True} for address in machines.values()]
         return [self.submit(task, *shared, **placement) for placement in placements if len(placements) > 1]
 
     def close(self) -> None:
         self._client.close()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._failure(error) from error
 
     def _failure(self, error: BaseException) -> ClusterError:
         return ClusterError(f"the Dask cluster at {self._address} failed: {error}")
