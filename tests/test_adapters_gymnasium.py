@@ -194,3 +194,28 @@ def test_a_step_with_four_parts_is_named():
     env.step = lambda action: (0, 0.0, False, {})
     with pytest.raises(drmg.DrmgError, match=r"step must return .* but returned 4 values"):
         drmg.learn(from_gymnasium(env, horizon=2, reward_range=(0, 1), live=True), drmg.TV(0.1), episodes=1)
+
+
+def test_a_start_that_reset_does_not_use_is_not_trusted():
+    env = gymnasium.make("FrozenLake-v1").unwrapped
+
+    class Moved(gymnasium.Env):
+        P, observation_space, action_space = env.P, env.observation_space, env.action_space
+        reset, step, initial_state_distrib = env.reset, env.step, np.eye(16)[14]
+
+    with pytest.raises(drmg.DrmgError, match="started in state 0"):
+        from_gymnasium(Moved(), horizon=5)
+    assert from_gymnasium(Moved(), horizon=5, initial=0).initial[0] == 1
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.MultiDiscrete([2, 3], start=[-1, 1]),
+        spaces.Tuple([spaces.Discrete(2, start=-1), spaces.Discrete(3, start=1)]),
+    ],
+)
+def test_actions_count_from_their_spaces_start(space):
+    live = from_gymnasium(Team(space), horizon=2, reward_range=(0, 0.1))
+    assert live.actions == ((-1, 0), (1, 2, 3))
+    assert live.step((-1, 3)).rewards == [0, 0]

@@ -199,16 +199,16 @@ def test_a_live_key_that_is_not_markov_is_reported():
 
 def test_rock_paper_scissors_is_learned_from_observations():
     pytest.importorskip("pygame")
-    from pettingzoo.classic import rps_v2
+    from pettingzoo.classic.rps import rps
 
-    live = from_pettingzoo(rps_v2.parallel_env(max_cycles=3), horizon=3, reward_range=(-1, 1))
+    live = from_pettingzoo(rps.parallel_env(max_cycles=3), horizon=3, reward_range=(-1, 1))
     policy = drmg.learn(live, drmg.TV(0), episodes=300).policy
     assert len(policy.layout.states) == 10
     assert not policy.layout.terminal.any()
     lottery = policy.distribution(2, live.key({"player_0": 0, "player_1": 1}))
     assert [sum(p for joint, p in lottery.items() if joint[0] == a) for a in range(3)] == pytest.approx([1 / 3] * 3)
     with pytest.raises(drmg.DrmgError, match="parallel_env"):
-        from_pettingzoo(rps_v2.env(), horizon=3, reward_range=(-1, 1))
+        from_pettingzoo(rps.env(), horizon=3, reward_range=(-1, 1))
 
 
 def test_a_live_environment_can_be_sent_to_another_process():
@@ -236,3 +236,39 @@ def test_the_older_interface_is_named(method, older):
     setattr(env, method, lambda *given, **named: older(current(*given, **named)))
     with pytest.raises(drmg.DrmgError, match=f"{method} must return .observation, "):
         drmg.learn(from_pettingzoo(env, horizon=2, reward_range=(0, 2)), BALL, episodes=1)
+
+
+@pytest.mark.filterwarnings("ignore:We recommend", "ignore:Agents have different")
+def test_an_exported_game_passes_the_checks_when_played_in_turns():
+    checks, tools = pytest.importorskip("pettingzoo.test"), pytest.importorskip("pettingzoo.utils")
+    checks.api_test(tools.parallel_to_aec(to_pettingzoo(masked_game())))
+
+
+class Relay(Shift):
+    """The first agent finishes in one step, as the second joins."""
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["early"]
+        return {"early": 0}, {}
+
+    def step(self, actions):
+        assert list(actions) == ["early"]
+        cut = self.limit == 1
+        self.agents = [] if cut else ["late"]
+        return {"early": 0, "late": 7}, {"early": 1, "late": 2}, {"early": True}, {"late": cut}, {}
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_an_agent_that_joins_late_is_paid_and_keeps_the_state_going(limit):
+    live = from_pettingzoo(Relay(limit), horizon=3, reward_range=(1, 2))
+    assert live.reset(0).legal == ((0, 1), (0,))
+    assert live.step((1, 0))[:4] == ("{late=7}", [1, 2], False, limit == 1)
+
+
+def test_a_truncation_with_no_observation_is_named():
+    env = Shift(limit=1)
+    env.step = lambda actions: ({}, *Shift.step(env, actions)[1:])
+    live = from_pettingzoo(env, horizon=3, reward_range=(1, 2))
+    live.reset(0)
+    with pytest.raises(drmg.DrmgError, match="left out an agent's observation"):
+        live.step((1, 1))

@@ -114,7 +114,7 @@ def from_gymnasium(
     if not isinstance(env, optional("gymnasium").Env):
         raise DrmgError(f"from_gymnasium takes what gymnasium.make returns, not {type(env).__name__}")
     checked_key_function(state)
-    obstacle = "it was asked for live" if live or state is not None else why_no_table(env)
+    obstacle = "it was asked for live" if live or state is not None else why_no_table(env, own_start=initial is None)
     if obstacle is None:
         return game_from_table(env.unwrapped, horizon, initial, discount=discount, name=_name(env))
     try:

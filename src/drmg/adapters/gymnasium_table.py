@@ -25,7 +25,7 @@ MOST_TABLE_ROWS = 5_000_000
 _TRIAL_STEPS = 500
 
 
-def why_no_table(env: Any) -> str | None:
+def why_no_table(env: Any, own_start: bool) -> str | None:
     """Why the environment has no table that tells all about it, or None if it has one."""
     inner, discrete = env.unwrapped, optional("gymnasium").spaces.Discrete
     spaces = inner.observation_space, inner.action_space
@@ -38,7 +38,7 @@ def why_no_table(env: Any) -> str | None:
         env = env.env
     if getattr(inner, "fickle_passenger", False):
         return "its table leaves out the fickle passenger"
-    return None if inner.render_mode == "human" else _first_surprise(inner)
+    return None if inner.render_mode == "human" else _first_surprise(inner, own_start)
 
 
 def game_from_table(env: Any, horizon: int, initial: Any, **settings: Any) -> MarkovGame:
@@ -93,12 +93,15 @@ def _items(table: Any) -> Iterable[tuple[int, Any]]:
     return table.items() if isinstance(table, Mapping) else enumerate(table)
 
 
-def _first_surprise(env: Any) -> str | None:
-    """Play a little, because a subclass may change `step` and leave the table as it was."""
+def _first_surprise(env: Any, own_start: bool) -> str | None:
+    """Play a little, because a subclass may change `step` or `reset` and leave the table as it was."""
     rng, done, state = np.random.default_rng(0), True, 0
+    starts = getattr(env, "initial_state_distrib", None) if own_start else None
     for step in range(_TRIAL_STEPS):
         if done:
             state, _ = env.reset(seed=step)
+            if starts is not None and not starts[state - env.observation_space.start] > 0:
+                return f"it started in state {state}, against its initial_state_distrib"
         choices = list(_items(env.P[state]))
         action, listed = choices[rng.integers(len(choices))]
         following, reward, done, truncated, _ = env.step(action)

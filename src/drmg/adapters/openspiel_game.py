@@ -71,17 +71,17 @@ def _without_time_limit(game: Any, horizon: int) -> Any:
     # A counter may also count the opening chance moves.
     for _ in range(_TWIN_EPISODES if parameters["horizon"] <= horizon + game.num_players() else 0):
         timed, untimed = game.new_initial_state(), lifted.new_initial_state()
-        before = timed.returns()
+        before = list(timed.returns())
         while not timed.is_terminal():
             if timed.is_chance_node():
                 outcome = rng.choice(timed.chance_outcomes())[0]
                 timed.apply_action(outcome)
                 untimed.apply_action(outcome)
             else:
-                joint, before = [rng.choice(own) for own in menu_of(timed)], timed.returns()
+                joint, before = [rng.choice(own) for own in menu_of(timed)], list(timed.returns())
                 make_move(timed, joint)
                 make_move(untimed, joint)
-        if timed.returns() not in (before, untimed.returns()):
+        if list(timed.returns()) not in (before, list(untimed.returns())):
             return game
     return lifted
 
@@ -108,6 +108,8 @@ def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> Marko
         np.array(legal, np.int32),
     )
     if initial is None:
+        if any(any(paid) for _, _, paid in table.starts):
+            raise DrmgError("the game may pay before anyone moves, which would be lost: choose a start with initial=")
         initial = np.zeros(count + ends)
         for state, chance, _ in table.starts:
             initial[state] += chance

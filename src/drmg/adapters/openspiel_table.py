@@ -1,6 +1,7 @@
 """List an OpenSpiel game's states and rows, breadth first."""
 
 import math
+import random
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
@@ -13,6 +14,8 @@ CHANCE, SIMULTANEOUS, TERMINAL = -1, -2, -4
 # The action of a player with no move, and the number of the terminal state.
 WAIT = ENDED = -1
 _OUTCOMES_A_ROW = 10
+_OUTCOMES_BEFORE_SCOUTING = 10_000
+_SCOUTING_DEPTH = 30
 
 Position = Any  # a pyspiel.State
 Menu = tuple[tuple[int, ...], ...]
@@ -49,8 +52,12 @@ class Table:
         self.rows, self.first_row = Rows(), [0]
         self._nothing, self._most_cells = (0.0,) * game.num_players(), 3 * _OUTCOMES_A_ROW * max_rows
         self.starts = self.openings(self._number)
+        scouted = False
         for position, menu in zip(self.positions, self.menus, strict=True):
             self.play(position, menu, product(*menu), self._number, self.rows)
+            if not scouted and len(self.rows.cells) > 3 * _OUTCOMES_BEFORE_SCOUTING:
+                self._scout()
+                scouted = True
         if not self.labels:
             raise DrmgError("the game ends before anyone moves")
 
@@ -75,15 +82,37 @@ class Table:
             self._settle(following, 1.0, before, arrive, rows.cells)
             rows.starts.append(len(rows.cells))
 
+    def _scout(self) -> None:
+        """Refuse a vast game early. Near the start most moves lead to known states, but far from it to new ones."""
+        rng, seen, rows = random.Random(0), set(self.labels), self.first_row[-1]
+        waiting, depth = [(0, *known) for known in zip(self.positions, self.menus, strict=True)], 0
+
+        def arrive(position: Position) -> int:
+            nonlocal rows
+            if (label := self.key(position)) not in seen:
+                seen.add(label)
+                menu = menu_of(position)
+                rows += math.prod(map(len, menu))
+                if rows > self._max_rows:
+                    self._refuse(f"{rows:,} joint actions in its first {len(seen):,} states")
+                if depth < _SCOUTING_DEPTH:
+                    waiting.append((depth + 1, position, menu))
+            return 0
+
+        while waiting:
+            depth, position, menu = waiting.pop()
+            following = position.clone()
+            make_move(following, [rng.choice(own) for own in menu])
+            self._settle(following, 1.0, self._nothing, arrive, [])
+
     def _settle(
         self, position: Position, chance: float, before: tuple[float, ...], arrive: Arrival, cells: list[Any]
     ) -> None:
         """Add the outcomes that the chance nodes from here lead to. It uses up `position`, which saves a copy."""
         while (player := position.current_player()) == CHANCE:
-            draws = position.chance_outcomes()
+            *draws, (last, last_chance) = position.chance_outcomes()
             if len(cells) > self._most_cells:
                 self._refuse(f"more than {_OUTCOMES_A_ROW} × max_rows chance outcomes")
-            last, last_chance = draws.pop()
             for draw, its_chance in draws:
                 self._settle(position.child(draw), chance * its_chance, before, arrive, cells)
             position.apply_action(last)

@@ -40,6 +40,7 @@ class LivePettingZoo:
         self._state = env.label_of if exported else state
         self._numbers = [dict(zip(*pair, strict=True)) for pair in zip(self.actions, numbers, strict=True)]
         self._present: Collection[Any] = ()
+        self._entered: set[Any] = set()
 
     def key(self, observations: Mapping[Any, Any], agents: Collection[Any] | None = None) -> Label:
         """The policy's label for these observations. `agents` are those still in play: pass `env.agents`."""
@@ -57,7 +58,7 @@ class LivePettingZoo:
 
     def reset(self, seed: int) -> Observation:
         observations, infos = after_reset(self.env.reset(seed=seed))
-        self._present = tuple(self.env.agents)
+        self._present, self._entered = tuple(self.env.agents), set(self.env.agents)
         return Observation(self.key(observations, self._present), legal=self._legal(observations, infos))
 
     def step(self, joint_action: Sequence[Label]) -> Observation:
@@ -65,13 +66,16 @@ class LivePettingZoo:
         result = self.env.step(self.action_dict(joint_action, acted))
         observations, rewards, terminations, truncations, infos = after_step(result)
         self._present = tuple(name for name in self.env.agents if not (terminations.get(name) or truncations.get(name)))
-        paid = [
-            plain_reward(rewards.get(name, 0.0)) if name in acted or name in self._present else 0.0
-            for name in self._names
-        ]
+        # An agent may join on the very step that ends its episode, and then `env.agents` never lists it.
+        ended = [name for name in observations if terminations.get(name) or truncations.get(name)]
+        playing = {*acted, *self._present, *(name for name in ended if name not in self._entered)}
+        self._entered |= playing
+        paid = [plain_reward(rewards.get(name, 0.0)) if name in playing else 0.0 for name in self._names]
         if self._present:
             return Observation(self.key(observations, self._present), paid, legal=self._legal(observations, infos))
-        cut_short = [name for name in acted if truncations.get(name) and not terminations.get(name)]
+        cut_short = [name for name in playing if truncations.get(name) and not terminations.get(name)]
+        if any(name not in observations for name in cut_short):
+            raise DrmgError("the truncating step left out an agent's observation, so its state is unknown")
         return Observation(self.key(observations, cut_short), paid, not cut_short, bool(cut_short))
 
     def _legal(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> tuple[tuple[Label, ...], ...]:

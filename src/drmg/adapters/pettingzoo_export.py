@@ -102,9 +102,9 @@ class GameEnv(ParallelEnv):  # type: ignore[misc]
         node = layout.nodes(min(self._step, layout.horizon - 1), self._state)
         spans = zip(layout.legal_start[node].tolist(), layout.options[node].tolist(), strict=True)
         self._legal = [layout.legal[start : start + size].tolist() for start, size in spans]
-        observations = {}
+        observations, state, step = {}, np.int64(self._state), np.int64(self._step)
         for agent, own, legal in zip(layout.agents, layout.actions, self._legal, strict=True):
             mask = np.zeros(len(own), np.int8)
             mask[legal] = 1
-            observations[agent] = {"observation": self._state, "step": self._step, "action_mask": mask}
+            observations[agent] = {"observation": state, "step": step, "action_mask": mask}
         return observations
