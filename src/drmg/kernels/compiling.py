@@ -9,6 +9,7 @@ import from `drmg.kernels`.
 import hashlib
 import re
 import tempfile
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from drmg\.([\w.]+) import", re.MULTILINE)
+_SWAPPING = threading.Lock()
 _LEAN = {"_nrt": False, "pipeline_class": ForwardIndexing}
 
 
@@ -73,12 +75,13 @@ def entry_for(compiled: Function, *example: object) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     # Numba reads its cache folder when a function is decorated, so other libraries' kernels are unaffected.
-    outside = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_root(outside) / _fingerprint(Path(function.__code__.co_filename)))
-    try:
-        compiled = numba.njit(function, cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    finally:
-        numba.config.CACHE_DIR = outside
+    with _SWAPPING:
+        outside = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(_cache_root(outside) / _fingerprint(Path(function.__code__.co_filename)))
+        try:
+            compiled = numba.njit(function, cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        finally:
+            numba.config.CACHE_DIR = outside
     # Left alone, Numba compiles another copy of a callee for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)

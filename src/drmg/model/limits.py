@@ -1,5 +1,7 @@
 """Size limits. Past them, input is refused before anything that large is allocated."""
 
+import os
+
 from drmg.model.errors import TooLargeError
 
 MOST_STEPS = 100_000
@@ -15,6 +17,10 @@ MOST_VALUES = 500_000_000
 MOST_DENSE_ENTRIES = 500_000_000
 # Sums of rewards, and their squares, must stay finite.
 LARGEST_REWARD = 1e100
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def refuse_past(limit: int, size: float, what: str) -> None:

@@ -12,6 +12,7 @@ from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints, starts_of
 from drmg.kernels.lanes import WIDTH
 from drmg.model.errors import DrmgError, one_of
 from drmg.model.layout import Layout
+from drmg.model.limits import usable_cores
 from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.model.support import Support, pack_support
@@ -99,8 +100,7 @@ def thread_count() -> int:
     chosen = os.environ.get("DRMG_THREADS", "")
     if chosen and not (chosen.isdecimal() and int(chosen) > 0):
         raise DrmgError(f"DRMG_THREADS must be a positive whole number, not {chosen!r}")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(chosen or cores or 1)
+    return int(chosen or usable_cores())
 
 
 def full_pass(

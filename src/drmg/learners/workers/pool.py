@@ -1,6 +1,5 @@
 """Other processes that run functions: on this machine, or on a Dask cluster. Importing this is quick."""
 
-import os
 import pickle
 import traceback
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any, Protocol
 import cloudpickle
 
 from drmg.model.errors import DrmgError, whole_number
+from drmg.model.limits import usable_cores
 
 MOST_WORKERS = 1024
 
@@ -44,8 +44,7 @@ def checked_workers(workers: int | str | None) -> int | str:
     """A number of local processes, by default one for each core, or a scheduler's address."""
     if isinstance(workers, str):
         return workers
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return whole_number("workers", cores if workers is None else workers, 1, MOST_WORKERS)
+    return whole_number("workers", usable_cores() if workers is None else workers, 1, MOST_WORKERS)
 
 
 def start_workers(workers: int | str, preload: str) -> Workers:
