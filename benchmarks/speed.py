@@ -49,7 +49,8 @@ def sweeps():
     values, unit = np.random.default_rng(0).random(10_000), 1e9 / (20 * len(game.probability))
     balls = [drmg.TV(0.1), drmg.KL(0.1), drmg.ChiSquare(0.1), drmg.Contamination(0.1)]
     jobs = [lambda ball=ball: drmg.solve(game, ball) for ball in balls]
-    floor, storm, *times = fastest(lambda: [matrix @ values for _ in range(20)], storm_sweeps(game, 20), *jobs)
+    storm, *times = fastest(storm_sweeps(game, 20), *jobs)
+    floor = 20 * fastest(lambda: matrix @ values, repeats=500)[0]
     heading("Sweep", "ns a transition", "× SciPy's product", "Times as fast as Storm")
     line("SciPy's sparse product", floor * unit, 1, "")
     line("Storm, intervals", storm * unit, storm / floor, 1)
@@ -108,7 +109,7 @@ def by_gambit(tables):
     import pygambit
 
     games = [pygambit.StrategicGame.from_arrays(*table) for table in tables]
-    return lambda: [pygambit.nash.ipa_solve(game.mixed_strategy_profile(rational=False)) for game in games]
+    return lambda: [pygambit.nash.ipa_solve(game) for game in games]
 
 
 def stages():
@@ -125,7 +126,11 @@ def stages():
     for notion in ("cce", "ce"):
         for shape in SHAPES:
             tables = rng.random((2000, len(shape), *shape))
-            compare("random", tables, notion, "QuantEcon", by_quantecon(programs_of(tables[:300], notion)), 300)
+            programs = programs_of(tables[:300], notion)
+            if (notion, len(shape)) == ("ce", 4):  # HiGHS is the faster peer here
+                compare("random", tables, notion, "HiGHS", by_highs(programs), 300)
+            else:
+                compare("random", tables, notion, "QuantEcon", by_quantecon(programs), 300)
         for shape in SHAPES:
             tables = np.floor(3 * rng.random((2000, len(shape), *shape)))
             tables[::2, -1] = -tables[::2, :-1].sum(axis=1)
@@ -142,11 +147,14 @@ def awkward_stages():
         np.random.default_rng(1),
         [(2, 2), (3, 3), (5, 5), (2, 7), (10, 10), (2, 2, 2), (3, 3, 3), (4, 4, 4, 4)],
     )
-    heading("Notion", "Tied, clipped and rescaled games", "Bad answers", "Largest fault, as a share of the range")
+    heading("Notion", "Games", "Faults over 1e-8 of the agent's range", "The largest of those, over its largest payoff")
     for notion in NOTIONS:
-        games = (awkward_payoffs(rng, shape) for shape in shapes * 12_500)
-        faults = np.array([oracles.stage_violation(game, drmg.solve_stage(game, notion), notion) for game in games])
-        line(notion.upper(), len(faults), (~(faults < 1e-8)).sum(), f"{faults.max():.1e}")
+        faults = []
+        for game in (awkward_payoffs(rng, shape) for shape in shapes * 12_500):
+            joint = drmg.solve_stage(game, notion)
+            if not oracles.stage_violation(game, joint, notion) < 1e-8:
+                faults.append(oracles.stage_violation(game, joint, notion, scale=lambda own: np.abs(own).max()))
+        line(notion.upper(), 100_000, len(faults), f"{max(faults):.0e}" if faults else "")
 
 
 def other_jobs():

@@ -62,7 +62,7 @@ def worst_value(kind, p, v, radius):
     return {"tv": tv_by_dual, "kl": kl_by_root, "chi2": chi_square_by_dual}[kind](p, v, radius)
 
 
-def incentive_constraints(payoffs, notion):
+def incentive_constraints(payoffs, notion, scale=np.ptp):
     """One line a deviation: what it gains in each joint action."""
     lines = []
     for agent, own in enumerate(payoffs):
@@ -70,7 +70,7 @@ def incentive_constraints(payoffs, notion):
         for action in range(own.shape[agent]):
             gain = np.take(own, [action], axis=agent) - own
             masks = [told == a for a in range(own.shape[agent])] if notion == "ce" else [True]
-            lines += [(gain * mask).ravel() / max(np.ptp(own), 1e-300) for mask in masks]
+            lines += [(gain * mask).ravel() / max(scale(own), 1e-300) for mask in masks]
     return np.array(lines)
 
 
@@ -81,9 +81,9 @@ def best_welfare(payoffs, notion):
     return -answer.fun * scale
 
 
-def stage_violation(payoffs, joint, notion):
+def stage_violation(payoffs, joint, notion, scale=np.ptp):
     """The largest fault in an answer, with gains as shares of each agent's range."""
-    faults = [abs(joint.sum() - 1), -joint.min(), (incentive_constraints(payoffs, notion) @ joint.ravel()).max()]
+    faults = [abs(joint.sum() - 1), -joint.min(), (incentive_constraints(payoffs, notion, scale) @ joint.ravel()).max()]
     if notion == "nash":
         product = np.ones(())
         for agent in range(joint.ndim):
