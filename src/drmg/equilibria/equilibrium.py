@@ -20,6 +20,7 @@ from drmg.equilibria.stage import (
 )
 from drmg.kernels.arrays import Floats, Indices
 from drmg.kernels.compiling import allocating, inline, inner
+from drmg.kernels.lanes import WIDTH, counting_from, lesser, load, smallest, spread, where
 from drmg.model.errors import SolverError
 from drmg.model.stages import Stages
 
@@ -43,10 +44,7 @@ def equilibrium(
     """
     richest, pure = 0, -1
     if stage.size == 1 or len(stages.owner) == 1:
-        pure, most = 0, payoffs[0, stage.offset]
-        for row in range(1, stage.size):
-            better = payoffs[0, stage.offset + row] - most > 1e-14 * abs(most)
-            pure, most = (row, payoffs[0, stage.offset + row]) if better else (pure, most)
+        pure = _first_best(payoffs[0], stage)
     else:
         richest = measure_stage(stages, stage, payoffs, scratch)
         if not (margins or stages.hop):
@@ -77,6 +75,18 @@ def equilibrium(
         if margins
         else _by_general_methods(stages, stage, notion, payoffs, room, scratch)
     )
+
+
+@inline
+def _first_best(payoffs: Floats, stage: Stage) -> int:
+    """The first row that is the best but for rounding."""
+    losses, first = spread(np.inf), spread(np.inf)
+    for row in range(0, stage.size, WIDTH):
+        losses = lesser(losses, where(counting_from(row) < stage.size, -load(payoffs, stage.offset + row), np.inf))
+    enough = -smallest(losses) - 1e-14 * abs(smallest(losses))
+    for row in range(0, stage.size, WIDTH):
+        first = lesser(first, where(load(payoffs, stage.offset + row) >= enough, counting_from(row), np.inf))
+    return int(smallest(first))
 
 
 @inner

@@ -240,7 +240,7 @@ def _prefetch(context: Any, table: Any, place: Any) -> Any:
 
 
 # Start fetching table.flat[place] into the processor's cache.
-prefetch: Callable[[Floats, int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Floats | Indices, int], None] = intrinsic(_prefetch)
 load: Callable[[Floats, int], Lanes] = intrinsic(_load)
 store: Callable[[Floats, int, Lanes], None] = intrinsic(_store)
 store_whole: Callable[[Ints, int, Lanes], None] = intrinsic(_store_whole)

@@ -41,7 +41,7 @@ from drmg.uncertainty.ball import PLAIN_PYTHON
 from drmg.uncertainty.batch import variance_of
 from drmg.uncertainty.worst_case import worst_value
 
-# With more next values than this, they are fetched a few groups before they are needed.
+# Arrays longer than this are fetched a few groups before they are needed.
 _FITS_IN_CACHE, _LOOK_AHEAD = 300_000, 2
 
 
@@ -55,8 +55,8 @@ def value_rows(
     outcome's probability and, after all outcomes, each row's free mass.
     """
     for group in range(len(groups)):
-        if outlook.values.size > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
-            _fetch_values(valuation.rows, groups[group + _LOOK_AHEAD], outlook.values)
+        if len(valuation.rows.weight) > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
+            _fetch(valuation.rows, groups[group + _LOOK_AHEAD], outlook.values)
         length, visits = _load_rows(valuation.rows, outlook.values.shape[1], groups, group, scratch)
         for j in range(length if valuation.ball.kind == PLAIN_PYTHON else 0):
             store_whole(scratch.batch.states, j, gather(valuation.rows.next_state, scratch.positions, j, 0))
@@ -77,9 +77,13 @@ def value_rows(
 
 
 @inline
-def _fetch_values(rows: Rows, numbers: Ints, values: Floats) -> None:
+def _fetch(rows: Rows, numbers: Ints, values: Floats) -> None:
     for row in numbers:
-        for position in range(rows.start[row], rows.stop[row]):
+        prefetch(rows.weight, rows.start[row])
+        prefetch(rows.weight, rows.stop[row] - 1)
+        prefetch(rows.next_state, rows.start[row])
+        prefetch(rows.reward, rows.start[row] * rows.reward.shape[1])
+        for position in range(rows.start[row], rows.stop[row] if values.size > _FITS_IN_CACHE else 0):
             prefetch(values, rows.next_state[position] * values.shape[1])
 
 
