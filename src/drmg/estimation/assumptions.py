@@ -87,7 +87,11 @@ def _outcomes(
     count, noisy = briefing.layout.row_count, len(counts.tally.squares) > 0
     rows, outcome = counts.rows(count), np.empty(len(row), np.int32)
     first, (owner, position) = starts_of(rows.stop - rows.start), counts.outcomes(count)
-    _find_outcomes(rows, first, ints(row), indices(next_state), floats(rewards), noisy, outcome)
+    pieces = zip(
+        *(np.array_split(part, 2) for part in (ints(row), indices(next_state), floats(rewards), outcome)), strict=True
+    )
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda half: _find_outcomes(rows, first, half[0], half[1], half[2], noisy, half[3]), pieces))
     if counts.samples == len(row) and not noisy:
         return outcome, owner, rows.weight[position]
     # A noisy reward counts by its half of the range.

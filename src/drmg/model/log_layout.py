@@ -17,6 +17,9 @@ from drmg.model.log_table import Log
 from drmg.model.matching import agent_order
 from drmg.model.policy import Policy, joint_array
 
+# Steps handled at a time, so that temporary arrays stay in the processor's cache.
+_CHUNK = 1 << 16
+
 
 class Menus(NamedTuple):
     """Each agent's actions, and a (states, actions) mask of where they are legal."""
@@ -113,12 +116,15 @@ def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> I
     if 4 * math.prod(shape) < len(nodes):
         # A long log repeats few combinations, so each is looked up once.
         each_node, *each_action = np.indices(shape).reshape(len(shape), -1)
-        keys = nodes.astype(np.int32)
-        for labels, codes in actions:
-            keys *= len(labels)
-            keys += codes
         combinations = [Coded(own.labels, codes) for own, codes in zip(actions, each_action, strict=True)]
-        row = _rows(layout, each_node, combinations).take(keys)
+        table, row = _rows(layout, each_node, combinations), np.empty(len(nodes), np.int64)
+        for first in range(0, len(nodes), _CHUNK):
+            span = slice(first, first + _CHUNK)
+            keys = nodes[span].astype(np.int64)
+            for labels, codes in actions:
+                keys *= len(labels)
+                keys += codes[span]
+            row[span] = table[keys]
     else:
         row = _rows(layout, ints(nodes), actions)
     if row.min() < 0:
