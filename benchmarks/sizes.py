@@ -63,7 +63,7 @@ def cores():
         "`evaluate`": lambda: drmg.evaluate(game, policy, ball),
         "A certificate's pass": lambda: knowledge.bounds(policy),
     }.items():
-        one, two = fastest(*(lambda n=n, job=job: (os.environ.update(DRMG_THREADS=n), job()) for n in "12"), repeats=3)
+        one, two = fastest(*(lambda n=n, job=job: (os.environ.update(DRMG_THREADS=n), job()) for n in "12"), repeats=7)
         line(title, one, two, one / two)
     del os.environ["DRMG_THREADS"]
 

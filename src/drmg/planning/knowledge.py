@@ -27,6 +27,7 @@ from drmg.planning.valuation import (
     LOWER,
     MIDDLE,
     PER_DEVIATION,
+    PER_HOPE,
     PER_SURPRISE,
     UPPER,
     WITH_BONUS,
@@ -42,8 +43,8 @@ _SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE, FOLLOW, GAIN)
 
 # Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
 _ERRORS, _SURPRISE = 1.5, 0.5
-# For a hopeful guess, the square of the first and the second itself are these multiples of log(samples).
-_HOPEFUL_ERRORS, _HOPEFUL_SURPRISE = 0.1, 0.05
+# A hopeful guess adds errors whose square, and imagined best outcomes whose number, are these × log(samples).
+_HOPEFUL_ERRORS, _HOPEFUL_SURPRISE = 0.1, 0.15
 # How much total payoff a guessed equilibrium may give up to be safe from those errors, in multiples of them.
 _CAUTION = 4.0
 
@@ -130,10 +131,10 @@ class Knowledge:
         bonus = np.zeros((len(self.layout.agents), BONUS_TERMS))
         # Hope must grow with time, however slowly, or a row that began unluckily would never be tried again.
         hope = math.log(2 + self.counts.samples)
-        margins = (
-            (math.sqrt(_HOPEFUL_ERRORS * hope), _HOPEFUL_SURPRISE * hope) if attitude == UPPER else (_ERRORS, _SURPRISE)
-        )
-        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = margins
+        if attitude == UPPER:
+            bonus[:, PER_DEVIATION], bonus[:, PER_HOPE] = math.sqrt(_HOPEFUL_ERRORS * hope), _HOPEFUL_SURPRISE * hope
+        else:
+            bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = _ERRORS, _SURPRISE
         sides = [UPPER, LOWER, MIDDLE] if attitude == MIDDLE else [UPPER, LOWER]
         solved = sides.index(attitude)
         valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)

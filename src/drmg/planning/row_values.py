@@ -25,6 +25,7 @@ from drmg.planning.row_bounds import bound_tracks, conceivable
 from drmg.planning.valuation import (
     CONSTANT,
     PER_DEVIATION,
+    PER_HOPE,
     PER_RAREST,
     PER_ROOT_VISIT,
     PER_SURPRISE,
@@ -169,7 +170,10 @@ def _add_bonus(
     if terms[PER_ROOT_VISIT] != 0.0 or terms[PER_RAREST] != 0.0:
         bonus += terms[PER_ROOT_VISIT] * sqrt(share) + terms[PER_RAREST] / sqrt(greater(rarest, 1.0))
     for track, side in enumerate(valuation.sides):
-        moved = greater(lesser(load(payoffs[track, seat], group * WIDTH) + side * bonus, high), low)
+        value = load(payoffs[track, seat], group * WIDTH)
+        if side == UPPER and terms[PER_HOPE] != 0.0:
+            value += terms[PER_HOPE] * (high - value) * share
+        moved = greater(lesser(value + side * bonus, high), low)
         store(payoffs[track, seat], group * WIDTH, where(visits > 0.0, moved, high if side == UPPER else low))
 
 

@@ -23,7 +23,8 @@ PER_ROOT_VISIT = 3  # 1 / √N
 PER_RAREST = 4  # 1 / √(the count of the rarest outcome seen)
 PER_SURPRISE = 5  # the range of conceivable values / N
 CONSTANT = 6
-BONUS_TERMS = 7
+PER_HOPE = 7  # upwards only: the distance to the best conceivable value / N
+BONUS_TERMS = 8
 
 
 class Valuation(NamedTuple):
