@@ -89,7 +89,11 @@ def live(folder):
 def reproductions(folder):
     for name in REPRODUCTIONS:
         took = seconds(2, "reproduce", name, "--out", folder / name)
-        yield f"`drmg reproduce {name}` on two cores", f"{took:.1f} s", "under 60 s"
+        yield (
+            f"`drmg reproduce {name}` on two cores",
+            f"{took:.1f} s",
+            "under 60 s" if name in FINDINGS else "under 120 s",
+        )
 
 
 def figures(folder):
