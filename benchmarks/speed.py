@@ -147,7 +147,9 @@ def awkward_stages():
         np.random.default_rng(1),
         [(2, 2), (3, 3), (5, 5), (2, 7), (10, 10), (2, 2, 2), (3, 3, 3), (4, 4, 4, 4)],
     )
-    heading("Notion", "Games", "Faults over 1e-8 of the agent's range", "The largest of those, over its largest payoff")
+    heading(
+        "Notion", "Games", "Faults over 1e-8 of the agent's range", "In those, the largest gain over the payoffs' size"
+    )
     for notion in NOTIONS:
         faults = []
         for game in (awkward_payoffs(rng, shape) for shape in shapes * 12_500):
