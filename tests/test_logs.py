@@ -124,10 +124,21 @@ def test_declared_and_unlogged_actions():
         drmg.certify(log, leaving, BALL, actions=[["stay"]], **settings)
 
 
-def test_an_array_follows_the_sorted_labels_where_actions_are_given_by_state():
-    log = table(*[(episode, 0, "s", "ab"[episode % 2], episode % 2, "s", False) for episode in range(2000)])
-    settings = {"horizon": 1, "reward_range": (0, 1), "actions": [{"s": ["b", "a"]}]}
-    assert drmg.certify(log, [[0, 1]], drmg.TV(0), **settings).values[0] > 0.9
+def test_an_array_is_never_read_in_a_guessed_order():
+    settings = {"horizon": 1, "reward_range": (0, 1)}
+    numbered = table(*[(episode, 0, "s", episode % 2, episode % 2, "s", False) for episode in range(2000)])
+    assert drmg.certify(numbered, [[0, 1]], drmg.TV(0), actions=[[1, 0]], **settings).values[0] > 0.9
+    named = table(*[(episode, 0, "s", ["stop", "go"][episode % 2], episode % 2, "s", False) for episode in range(20)])
+    with pytest.raises(drmg.DrmgError, match="give a Policy or a policy table"):
+        drmg.certify(named, [[1, 0]], drmg.TV(0), **settings)
+
+
+def test_a_policy_gives_no_array_in_the_order_of_discovery():
+    learner = drmg.Learner(drmg.TV(0), actions=[[0, 1]], horizon=1, reward_range=(0, 1))
+    learner.start(1)
+    learner.observe(1, 0, action=[0])
+    with pytest.raises(drmg.DrmgError, match="order that play found them"):
+        learner.policy.joint  # noqa: B018
 
 
 def test_only_terminated_makes_a_state_terminal():

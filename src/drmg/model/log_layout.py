@@ -170,13 +170,14 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
 
 
 def _axis_labels(labels: Sequence[Label], size: int, what: str) -> Sequence[Label]:
-    if len(labels) == size:
-        return labels
+    """An array carries no labels, and a log does not show in which order a game listed them."""
     if all(isinstance(label, int) and 0 <= label < size for label in labels):
         return range(size)
+    if len(labels) == size == 1:
+        return labels
     raise DrmgError(
-        f"the policy's array has {size} {what} where the log has {len(labels)}, so they cannot be matched; "
-        "give a Policy or a policy table, which carry their labels"
+        f"the policy's array has {size} {what}, and the log's are not numbered from 0 to {size - 1}, so they cannot "
+        "be matched; give a Policy or a policy table, which carry their labels"
     )
 
 

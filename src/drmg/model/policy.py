@@ -119,6 +119,11 @@ class Policy:
     def joint(self) -> Floats:
         """(H, S, A1..Am): the probability of each joint action. It is all zero in terminal states."""
         layout, shape = self.layout, _joint_shape(self.layout)
+        if self.partial and not _is_sorted(layout.states):
+            raise DrmgError(
+                "this policy's states are in the order that play found them, which an array cannot show; "
+                "use to_table(), or on(game.layout).joint"
+            )
         limits.refuse_past(limits.MOST_DENSE_ENTRIES, np.prod(shape, dtype=float), "the entries of policy.joint")
         step, state, choice, probability = self.entries()
         joint = np.zeros(shape)
@@ -239,6 +244,13 @@ def joint_array(joint: ArrayLike) -> NDArray[Any]:
     if hasattr(joint, "policy"):
         raise DrmgError(f"this is a {type(joint).__name__}; pass its .policy")
     return numeric_array("the policy", joint)
+
+
+def _is_sorted(labels: Sequence[Any]) -> bool:
+    try:
+        return list(labels) == sorted(labels)
+    except TypeError:
+        return False
 
 
 def _joint_shape(layout: Layout) -> tuple[int, ...]:

@@ -73,9 +73,6 @@ def certify(
     if (forgotten := silent & knowledge.tried.reshape(-1, layout.layers).T).any():
         knowledge = _without(knowledge, forgotten)
     played = policy_for(knowledge.layout, _completed(knowledge.layout, moves, silent), knowledge.notion)
-    if not isinstance(policy, Policy):
-        order = f"The policy's array follows the sorted states, and the actions in the order {layout.actions}."
-        knowledge = replace(knowledge, assumptions=(*knowledge.assumptions, order))
     return certificate_for(knowledge, played)
 
 
