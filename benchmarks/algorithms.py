@@ -61,7 +61,9 @@ def patrol():
 def with_unit_range(game):
     outcomes = game.outcome_start.copy(), game.next_state.copy(), game.probability.copy()
     scaled = game.reward / np.ptp(game.reward)
-    return drmg.MarkovGame.from_rows(game.layout, *outcomes, scaled, initial=game.initial, name=game.name)
+    return drmg.MarkovGame.from_rows(
+        game.layout, *outcomes, scaled, initial=game.initial, name=game.name, fixed_rewards=True
+    )
 
 
 @cache

@@ -26,6 +26,7 @@ from drmg.model.rows import Rows, same_rewards
 FALSE_ALARM = 1e-6
 # What no test of a log can show.
 FAIR_LOG = "Whoever chose the logged actions knew nothing beyond the log, and no step was left out for its result."
+SAME_GAME = "The log comes from the same game as the new episodes."
 # Guesses at the share of rows that break the assumption, from most of them to one in a million.
 _SHARES = 0.5 * 0.1 ** np.arange(7)
 # Steps are also split into early and late, at up to this many places.
@@ -56,19 +57,20 @@ def check_assumptions(
     `follows` marks the steps whose episode's previous step is the entry before.
     """
     layout = briefing.layout
+    _check_same_game(layout, counts, row, next_state)
     if layout.horizon == 1:
         return
+    _check_time_limit(layout, row, step, next_state)
     outcome, outcome_row, times = _outcomes(briefing, counts, row, next_state, rewards)
     visited, owner = distinct(outcome_row, layout.row_count)
-    kinds, repeats = np.bincount(owner), times - 1.0
+    kinds = np.bincount(owner)
     if kinds.max() == 1:
         return
-    # The first sighting of each outcome is left out, since nobody could have bet on it by name.
-    likeliest = np.bincount(owner, xlogy(repeats, repeats)) - xlogy(*[np.bincount(owner, repeats)] * 2)
+    likeliest = _likeliest(owner, times)
 
     def bet(cause: str, pairs: Pairs, group: Ints) -> tuple[float, str, int]:
         winnings = _predicted(pairs, group, kinds) - likeliest
-        return _pooled(winnings), cause, visited[winnings.argmax()]
+        return pooled_winnings(winnings), cause, visited[winnings.argmax()]
 
     with ThreadPoolExecutor(2) as pool:
         by_step = pool.submit(lambda: list(_by_step(layout, outcome, step)))
@@ -78,6 +80,58 @@ def check_assumptions(
     evidence, cause, culprit = max(findings)
     if evidence > math.log(len(findings) / FALSE_ALARM):
         raise ContradictionError(f"what follows {layout.describe_row(culprit)} depends on {cause}")
+
+
+def _check_time_limit(layout: Layout, row: Ints, step: Any, next_state: Any) -> None:
+    """Refuse a time limit that is marked as an ending. Earlier steps would borrow those endings from the last."""
+    if layout.layers > 1 or not layout.terminal.any():
+        return
+    last = step == layout.horizon - 1
+    if not last.any() or not layout.terminal[next_state[last]].all():
+        return
+    # If the step did not matter, a row's last steps would be a random choice among its visits.
+    _, owner = distinct(row, layout.row_count)
+    visits = np.bincount(owner)
+    endings = np.bincount(owner, layout.terminal[next_state])
+    lasts = np.bincount(owner, last)
+    chance = gammaln(endings + 1) - gammaln(endings - lasts + 1) - gammaln(visits + 1) + gammaln(visits - lasts + 1)
+    if chance.sum() < math.log(FALSE_ALARM):
+        raise ContradictionError(
+            "terminated is true at the last step of every episode that gets there, after joint actions that go on at "
+            "earlier steps, so it marks the time limit. Set it only where the state ends the episode, or pass "
+            "stationary=False if the game does change with the step"
+        )
+
+
+def _check_same_game(layout: Layout, counts: Counts, row: Ints, next_state: Any) -> None:
+    """Where the counts hold a log's steps beside these, test that the next states of both follow the same rows."""
+    if counts.samples <= len(row):
+        return
+    counted, position = counts.outcomes(layout.row_count)
+    seen = counts.tally.rows
+    keys, outcome = np.unique(counted * len(layout.states) + seen.next_state[position], return_inverse=True)
+    times = ints(np.bincount(outcome, seen.weight[position]))
+    played = np.bincount(np.searchsorted(keys, row * len(layout.states) + next_state), minlength=len(keys))
+    visited, owner = np.unique(keys // len(layout.states), return_inverse=True)
+    pairs = Pairs(
+        2 * np.arange(len(keys) + 1), np.tile([0, 1], len(keys)), np.column_stack([times - played, played]).ravel()
+    )
+    winnings = _predicted(pairs, np.arange(2), np.bincount(owner)) - _likeliest(owner, floats(times))
+    if pooled_winnings(winnings) > -math.log(FALSE_ALARM):
+        raise ContradictionError(
+            f"what follows {layout.describe_row(visited[winnings.argmax()])} differs between the log and live play, so "
+            "the log is not from this game. Learn from the log alone, or leave it out"
+        )
+
+
+def _likeliest(owner: Ints | Indices, times: Floats) -> Floats:
+    """(rows,): the highest log probability that one distribution can give to each row's outcomes.
+
+    The first sighting of each outcome is left out, since nobody could have bet on it by name.
+    """
+    repeats = times - 1.0
+    total = np.bincount(owner, repeats)
+    return floats(np.bincount(owner, xlogy(repeats, repeats)) - xlogy(total, total))
 
 
 def _outcomes(
@@ -206,7 +260,7 @@ def _log_rising(
     return one_sum + math.log(one_product), other_sum + math.log(other_product)
 
 
-def _pooled(winnings: Floats) -> float:
+def pooled_winnings(winnings: Floats) -> float:
     """The log winnings of staking a share on each row in turn, averaged over the shares."""
     each = [np.logaddexp(math.log1p(-share), math.log(share) + winnings).sum() for share in _SHARES]
     return float(np.logaddexp.reduce(each) - math.log(len(each)))

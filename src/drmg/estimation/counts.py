@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs
+from drmg.kernels.arrays import Floats, Indices, Ints, floats, grown, indices, ints, runs
 from drmg.kernels.compiling import direct, inline, kernel
 from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
@@ -107,6 +106,10 @@ class Counts:
     def samples(self) -> int:
         return int(self.tally.totals[SAMPLES])
 
+    @property
+    def visits(self) -> Floats:
+        return self.tally.visits
+
     def rows(self, count: int) -> Rows:
         """The first `count` rows, as views that follow the counting."""
         rows = self.tally.rows
@@ -139,9 +142,9 @@ class Counts:
         if count > len(self.tally.visits):
             self._change_rows(lambda part: grown(part, 2 * count))
 
-    def replace_rows(self, first: int, stop: int, count: int) -> None:
-        """Put `count` empty rows in place of the rows `first : stop`."""
-        self._change_rows(lambda part: np.concatenate([part[:first], np.zeros(count, part.dtype), part[stop:]]))
+    def renumber(self, source: Ints) -> None:
+        """Row k takes over what row `source[k]` held, or is empty if that is -1."""
+        self._change_rows(lambda part: np.where(source < 0, 0, part[source]))
 
     def _change_rows(self, change: Any) -> None:
         tally = self.tally
@@ -169,9 +172,3 @@ def too_many_rewards() -> ContradictionError:
         f"one state, joint action and next state gave over {MOST_REWARDS} different rewards; "
         "if rewards carry noise, say noisy_rewards=True"
     )
-
-
-def grown(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:
-    longer = np.full((length, *array.shape[1:]), fill, array.dtype)
-    longer[: len(array)] = array
-    return longer

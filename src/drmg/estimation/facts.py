@@ -1,5 +1,6 @@
 """What the user declares about the problem, beyond what the data show."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from drmg.model.errors import DrmgError, flag, real_number, whole_number
@@ -10,7 +11,7 @@ class Facts:
     """confidence: the chance that every statement of the run is true.
 
     min_probability: no outcome (a next state with its rewards) is possible but rarer than this.
-    states: how many states there are, terminal ones included.
+    states: how many states there are, terminal ones included. A list of them stands for its length.
     fixed_rewards: rewards, or their means under noise, depend on the state and the actions alone.
     noisy_rewards: rewards carry noise, so an outcome is a next state with its mean rewards.
     """
@@ -26,6 +27,8 @@ class Facts:
             raise DrmgError(f"confidence must be between 0 and 1, such as 0.95, not {self.confidence}")
         if self.min_probability is not None and not 0 < real_number("min_probability", self.min_probability) <= 1:
             raise DrmgError(f"min_probability must be above 0 and at most 1, not {self.min_probability}")
+        if isinstance(self.states, Collection) and not isinstance(self.states, str):
+            object.__setattr__(self, "states", len(self.states))
         if self.states is not None:
             whole_number("states, the number of states,", self.states, 1)
         for name in ("fixed_rewards", "noisy_rewards"):

@@ -58,13 +58,13 @@ def run(jobs: list[Job], files: Contents) -> dict[str, Any]:
 
 def rehearse(jobs: list[Job], files: Contents) -> None:
     """Refuse a game or a ball that cannot be made, and an algorithm that fails on every game and ball."""
-    agents: dict[str, int] = {}
+    agents: dict[str, tuple[str, ...]] = {}
     for job in jobs:
         with _blaming(f"game {job.labels['game']!r}"):
             if job.labels["game"] not in agents:
-                agents[job.labels["game"]] = len(_game(job, files).agents)
+                agents[job.labels["game"]] = tuple(_game(job, files).agents)
         with _blaming(f"ball {job.labels['ball']!r} in game {job.labels['game']!r}"):
-            _ball(job).radii(agents[job.labels["game"]])
+            _ball(job).check_agents(agents[job.labels["game"]])
     for label in dict.fromkeys(job.labels["algorithm"] for job in jobs):
         with _blaming(f"algorithm {label!r}"):
             _try_until_one_works([job for job in jobs if job.labels["algorithm"] == label], files)
@@ -112,14 +112,14 @@ def _learn(job: Job, game: Any, files: Contents) -> Run:
         entry_point: Any = learn if algorithm["access"] == "online" else drmg.learn_generative
         outcome: Run = entry_point(game, ball, seed=settings["seed"], **budget, **given)
         return outcome
-    given = _told_of(known_game(game)) | given
+    given = _told_of(known_game(game), ball) | given
     if "log" not in algorithm:
         return drmg.learn_offline(drmg.play(game, seed=settings["seed"], **budget), ball, **given)
     with _on_disk(algorithm["log"], files, "the log") as path:
         return drmg.learn_offline(path, ball, **given)
 
 
-def _told_of(game: MarkovGame) -> dict[str, Any]:
+def _told_of(game: MarkovGame, ball: Ball) -> dict[str, Any]:
     """What an offline learner may know of the game besides its log."""
     layout = game.layout
     actions: list[dict[Any, list[Any]]] = [{} for _ in game.agents]
@@ -130,7 +130,7 @@ def _told_of(game: MarkovGame) -> dict[str, Any]:
     return {
         "horizon": game.horizon,
         "discount": game.discount,
-        "reward_range": Briefing.of(game).reward_range.T,
+        "reward_range": Briefing.of(game, ball.may_leave_support).reward_range.T,
         "actions": actions,
         "stationary": layout.layers == 1,
     }

@@ -72,7 +72,7 @@ def random_game(
         reward[span] = rng.random((size, 1, len(counts)))
     starts = np.arange(0, rows * successors + 1, successors)
     outcomes = following.ravel(), probability.ravel(), reward.reshape(-1, len(counts))
-    return MarkovGame.from_rows(layout, starts, *outcomes, name="random")
+    return MarkovGame.from_rows(layout, starts, *outcomes, name="random", fixed_rewards=True)
 
 
 def _action_counts(actions: int | Sequence[int], agents: int | None) -> list[int]:

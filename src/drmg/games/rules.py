@@ -54,6 +54,7 @@ def game_from_rules(
         horizon=horizon,
         initial=label(start),
         name=name,
+        fixed_rewards=True,
     )
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from drmg.io.atomic import atomic_path
 from drmg.model.errors import DrmgError
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".drmg"
 _INDEX = "drmg.json"
 

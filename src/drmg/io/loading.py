@@ -22,7 +22,8 @@ def load_game(
 ) -> MarkovGame:
     """A game from a CSV or Parquet table, or a built-in game by name.
 
-    A built-in game's parameters come as keywords or in the name, as in "random:states=20,seed=3".
+    A built-in game's parameters come as keywords or in the name, as in "random:states=20,seed=3". A table takes
+    `terminal` and `fixed_rewards`, as in `MarkovGame.from_table`.
     """
     if not isinstance(source, str | os.PathLike):
         raise DrmgError(
@@ -42,13 +43,16 @@ def load_game(
         return game if discount is None else replace(game, discount=real_number("discount", discount, 0.0, 1.0))
     if not os.path.exists(source):
         raise DrmgError(f"there is no file or built-in game {os.fspath(source)!r}; the games are {', '.join(GAMES)}")
+    settings = {name: parameters.pop(name) for name in ("terminal", "fixed_rewards") if name in parameters}
     if parameters:
         raise DrmgError(f"{', '.join(parameters)}: only built-in games take parameters, and {source} is a table")
     from drmg.io.tables import read_table  # Built-in games need no pandas, which is slow to import.
 
     discount = 1.0 if discount is None else discount
     frame = read_table(source)
-    return MarkovGame.from_table(frame, horizon=horizon, initial=initial, discount=discount, name=Path(source).stem)
+    return MarkovGame.from_table(
+        frame, horizon=horizon, initial=initial, discount=discount, name=Path(source).stem, **settings
+    )
 
 
 def load_policy(path: str | os.PathLike[str], game: MarkovGame | None = None, *, horizon: int | None = None) -> Policy:

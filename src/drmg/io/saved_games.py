@@ -1,5 +1,6 @@
 """Layouts and games as plain records, and back. Reading checks every index that a kernel could follow."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,24 @@ from drmg.model.count_layout import CountLayout
 from drmg.model.errors import whole_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
 from drmg.model.layout import Label, Layout, check_size
+from drmg.model.limits import LARGEST_REWARD
+from drmg.model.moved_mass import Transitions
 
 Record = dict[str, Any]
 
 
 def layout_record(layout: Layout) -> Record:
-    return {name: getattr(layout, name) for name in layout.__dataclass_fields__}
+    record = {
+        "horizon": layout.horizon,
+        "layers": layout.layers,
+        "states": layout.states,
+        "agents": layout.agents,
+        "actions": layout.actions,
+        "terminal": layout.terminal,
+        "options": layout.options,
+        "legal": layout.legal,
+    }
+    return record | ({"population": layout.population} if isinstance(layout, CountLayout) else {})
 
 
 def layout_from(record: Record) -> Layout:
@@ -52,13 +65,30 @@ def names_from(record: Record) -> tuple[tuple[str, ...], tuple[tuple[Label, ...]
 
 
 def game_record(game: MarkovGame) -> Record:
-    return {**{name: getattr(game, name) for name in game.__dataclass_fields__}, "layout": layout_record(game.layout)}
+    return {
+        "layout": layout_record(game.layout),
+        "outcome_start": game.outcome_start,
+        "next_state": game.next_state,
+        "probability": game.probability,
+        "reward": game.reward,
+        "initial": game.initial,
+        "discount": game.discount,
+        "name": game.name,
+        "inferred_terminal": game.inferred_terminal,
+        "fixed_rewards": game.fixed_rewards,
+        "impossible": {
+            "row": game.impossible.row,
+            "next_state": game.impossible.next_state,
+            "reward": game.impossible.reward,
+        },
+    }
 
 
 def game_from(record: Record) -> MarkovGame:
+    """Format 1 does not say what moved mass earns, so its games are read as a table would be."""
     layout = layout_from(record["layout"])
     require(isinstance(record["name"], str) and isinstance(record["inferred_terminal"], tuple), "its name is lost")
-    return (CountGame if isinstance(layout, CountLayout) else MarkovGame).from_rows(
+    game = (CountGame if isinstance(layout, CountLayout) else MarkovGame).from_rows(
         layout,
         array_in(record, "outcome_start", np.int64, (-1,)),
         array_in(record, "next_state", np.int32, (-1,)),
@@ -66,7 +96,15 @@ def game_from(record: Record) -> MarkovGame:
         array_in(record, "reward", float, (-1, -1)),
         initial=array_in(record, "initial", float, (-1,), 0, 1 + SUM_TOLERANCE),
         **{name: record[name] for name in ("discount", "name", "inferred_terminal")},
+        fixed_rewards=record.get("fixed_rewards"),
     )
+    if "impossible" not in record:
+        return game
+    saved = record["impossible"]
+    row = array_in(saved, "row", np.int64, (-1,), 0, layout.row_count - 1)
+    next_state = array_in(saved, "next_state", np.int32, row.shape, 0, len(layout.states) - 1)
+    reward = array_in(saved, "reward", float, (len(row), len(layout.owner)), -LARGEST_REWARD, LARGEST_REWARD)
+    return replace(game, impossible=Transitions(row, next_state, reward))
 
 
 def _rise_within(values: Any, sizes: Any) -> bool:

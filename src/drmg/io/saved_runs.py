@@ -11,11 +11,13 @@ from drmg.io.saved_policies import policy_from, policy_record
 from drmg.learners.run import Run
 from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.planning.certificate import Certificate
-from drmg.uncertainty.ball import Ball, Row
+from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.chi_square import ChiSquare
 from drmg.uncertainty.contamination import Contamination
 from drmg.uncertainty.fictitious_tv import FictitiousTV
 from drmg.uncertainty.kl import KL
+from drmg.uncertainty.radii import RowRadii
+from drmg.uncertainty.rows import Row
 from drmg.uncertainty.tv import TV
 
 _BUILT_IN: dict[str, type[Ball]] = {kind.__name__: kind for kind in (TV, KL, ChiSquare, Contamination, FictitiousTV)}
@@ -63,7 +65,14 @@ def run_from(record: Record) -> Run:
 
 
 def _certificate_from(record: Record) -> Certificate:
-    texts = [*record["agents"], *record["assumptions"], record["equilibrium"], record["ball"], record["explanation"]]
+    texts = [
+        *record["agents"],
+        *record["assumptions"],
+        *record.get("conditions", ()),
+        record["equilibrium"],
+        record["ball"],
+        record["explanation"],
+    ]
     require(all(isinstance(text, str) for text in texts), "the certificate's words are not text")
     arrays = {name: array_in(record, name, float, (len(record["agents"]),)) for name in ("gains", "values")}
     numbers = {name: real_number(name, record[name], 0.0) for name in ("gap", "confidence")}
@@ -73,6 +82,8 @@ def _certificate_from(record: Record) -> Certificate:
 
 def _ball_record(ball: Ball) -> Record:
     name = type(ball).__name__
+    if isinstance(ball.radius, RowRadii):
+        return {"type": "own", "radius": 1.0, "name": repr(ball)}
     if type(ball) is not _BUILT_IN.get(name):
         return {"type": "own", "radius": ball.radius, "name": repr(ball)}
     return {"type": name, "radius": ball.radius, **({"support": ball.support} if isinstance(ball, TV) else {})}

@@ -1,5 +1,7 @@
 """The array types that kernels take. Any other type, or a strided view, would compile another copy."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -33,3 +35,9 @@ def runs(first: ArrayLike, sizes: ArrayLike) -> Ints:
     """The ranges `first[k] : first[k] + sizes[k]`, one after another."""
     starts = starts_of(sizes)
     return ints(np.repeat(np.ravel(first) - starts[:-1], np.diff(starts)) + np.arange(starts[-1]))
+
+
+def grown(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:
+    longer = np.full((length, *array.shape[1:]), fill, array.dtype)
+    longer[: len(array)] = array
+    return longer

@@ -42,7 +42,7 @@ def game_from_codes(
     states, agents, actions: labels, with one list of actions an agent.
     state, next_state, step: (n,) positions. action: (agents, n) positions in `actions`.
     probability: (n,). reward: (agents, n).
-    settings: `initial`, `discount`, `name` and `inferred_terminal`, as in `MarkovGame.from_rows`.
+    settings: `initial`, `discount`, `name`, `inferred_terminal` and `fixed_rewards`, as in `MarkovGame.from_rows`.
     """
     chosen = [Coded(own, np.asarray(codes)) for own, codes in zip(actions, action, strict=True)]
     steps = None if step is None else np.asarray(step)

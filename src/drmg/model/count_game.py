@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Floats, Ints, floats, runs, starts_of
 from drmg.model import limits
 from drmg.model.count_layout import CountLayout
-from drmg.model.dense import checked_labels, numeric_array, terminal_flags
+from drmg.model.dense import numeric_array, refuse_terminal_reward, terminal_flags
 from drmg.model.errors import DrmgError, whole_number
 from drmg.model.game import MarkovGame
+from drmg.model.labels import checked_labels
 from drmg.model.layout import Label
 
 MOST_INDIVIDUALS = 1_000_000
@@ -61,17 +62,25 @@ class CountGame(MarkovGame):
         """
         if not (callable(transitions) and callable(rewards)):
             raise DrmgError("transitions and rewards must be functions of (state, counts); from_arrays takes arrays")
-        layout, parts, outcomes = _layout(agents, actions, states, terminal, horizon), [], 0
+        layout = _layout(agents, actions, states, terminal, horizon)
+        parts = []
+        outcomes = 0
+        calls = []
         for position in np.flatnonzero(~layout.terminal).tolist():
             state = layout.states[position]
             # A share of a resource divides by the count, which is 0 in the seats that are ignored.
             with np.errstate(divide="ignore", invalid="ignore"):
                 moves, pay = transitions(state, layout.counts.copy()), rewards(state, layout.counts.copy())
-            parts.append(_outcomes(layout, f"in state {state!r}", moves, pay))
+            calls.append((f"in state {state!r}", moves, pay))
+        fixed = not any(isinstance(pay, Mapping) for _, _, pay in calls)
+        for place, moves, pay in calls:
+            parts.append(_outcomes(layout, place, moves, pay, fixed=fixed))
             outcomes += len(parts[-1][1])
             limits.refuse_past(_MOST_REWARDS, outcomes * len(layout.seats), "the transitions × seats")
         sizes, *rows = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
-        game = cls.from_rows(layout, starts_of(sizes), *rows, initial=initial, discount=discount, name=name)
+        game = cls.from_rows(
+            layout, starts_of(sizes), *rows, initial=initial, discount=discount, name=name, fixed_rewards=fixed
+        )
         return cast(CountGame, game)
 
     @classmethod
@@ -90,6 +99,9 @@ class CountGame(MarkovGame):
             )
         labels = checked_labels("states", states, len(moves))
         place = {label: position for position, label in enumerate(labels)}
+        for position in np.flatnonzero(terminal_flags(labels, settings.get("terminal", ()))).tolist():
+            if (pay[position] if pay.ndim == 3 else pay[position][moves[position] > 0]).any():
+                refuse_terminal_reward(labels[position])
 
         def paid(state: Label, counts: Ints) -> Any:
             own = pay[place[state]]
@@ -114,15 +126,25 @@ class CountGame(MarkovGame):
     def by_joint_action(self) -> MarkovGame:
         """The same game with one agent an individual and one row a joint action. Only a small game fits."""
         layout, choice, seats = self.layout.by_joint_action()
-        lengths, firsts = np.diff(self.outcome_start), self.layout.row_start[:-1][self.layout.options[:, 0] > 0]
+        given = self.possible().joined(self.impossible)
+        order = np.argsort(given.row, kind="stable")
+        lengths = np.bincount(given.row)
+        firsts = self.layout.row_start[:-1][self.layout.options[:, 0] > 0]
         rows = (firsts[:, None] + choice).ravel()
         size = float(lengths[rows].sum()) * seats.shape[1]
         limits.refuse_past(_MOST_REWARDS, size, "the written-out transitions × agents")
-        source = runs(self.outcome_start[rows], lengths[rows])
+        source = order[runs(starts_of(lengths)[rows], lengths[rows])]
         joint = np.repeat(np.arange(len(rows)) % len(choice), lengths[rows])
-        outcomes = self.next_state[source], self.probability[source], self.reward[source[:, None], seats[joint]]
         return MarkovGame.from_rows(
-            layout, starts_of(lengths[rows]), *outcomes, initial=self.initial, discount=self.discount, name=self.name
+            layout,
+            starts_of(lengths[rows]),
+            given.next_state[source],
+            np.append(self.probability, np.zeros(len(self.impossible.row)))[source],
+            given.reward[source[:, None], seats[joint]],
+            initial=self.initial,
+            discount=self.discount,
+            name=self.name,
+            fixed_rewards=self.fixed_rewards,
         )
 
     def __repr__(self) -> str:
@@ -162,26 +184,40 @@ def _listed_labels(name: str, given: Any, most: int) -> Sequence[Label]:
     return checked_labels(name, given, whole_number(f"the number of {name.removeprefix('the ')}", len(given), 1, most))
 
 
-def _outcomes(layout: CountLayout, place: str, moves: Any, pay: Any) -> tuple[Ints, Ints, Floats, Floats]:
-    """One state's row lengths, next states, probabilities and rewards."""
+def _outcomes(
+    layout: CountLayout, place: str, moves: Any, pay: Any, *, fixed: bool
+) -> tuple[Ints, Ints, Floats, Floats]:
+    """One state's row lengths, next states, probabilities and rewards.
+
+    Unless rewards are `fixed` in the whole game, those for next states of probability 0 are listed too.
+    """
     rows, seats = layout.counts.shape
+    everywhere = np.arange(len(layout.states))
     if isinstance(moves, Mapping) and moves:
         targets = np.array([layout.state_position(label) for label in moves])
         chances = np.stack([_shaped(f"transitions {place}", each, (rows,)) for each in moves.values()], axis=1)
     else:
-        targets = np.arange(len(layout.states))
+        targets = everywhere
         chances = _shaped(f"transitions {place}", moves, (rows, len(targets)))
-    row, column = np.nonzero(chances)
-    following, reward = targets[column], np.empty((len(row), seats))
-    if isinstance(pay, Mapping):
-        for target in np.unique(following).tolist():
-            if (label := layout.states[target]) not in pay:
-                raise DrmgError(f"rewards {place} say nothing of the next state {label!r}")
-            reward[following == target] = _shaped(f"rewards {place}", pay[label], (rows, seats))[
-                row[following == target]
-            ]
-    else:
+    listed = chances != 0
+    if not fixed:
+        paid = pay if isinstance(pay, Mapping) else dict.fromkeys(layout.states, pay)
+        by_target = {layout.state_index.find(label): reward for label, reward in paid.items()}
+        more = np.setdiff1d([target for target in by_target if target >= 0], targets).astype(np.int64)
+        targets = np.append(targets, more)
+        chances = np.pad(chances, ((0, 0), (0, len(more))))
+        listed = (chances != 0) | np.isin(targets, list(by_target))
+    row, column = np.nonzero(listed)
+    following = targets[column]
+    if fixed:
         reward = _shaped(f"rewards {place}", pay, (rows, seats))[row]
+    else:
+        reward = np.empty((len(row), seats))
+        for target in np.unique(following).tolist():
+            if target not in by_target:
+                raise DrmgError(f"rewards {place} say nothing of the next state {layout.states[target]!r}")
+            arriving = following == target
+            reward[arriving] = _shaped(f"rewards {place}", by_target[target], (rows, seats))[row[arriving]]
     reward = np.take_along_axis(reward, layout.stand_in[row], axis=1)
     return np.bincount(row, minlength=rows), following, floats(chances[row, column]), floats(reward)
 

@@ -156,8 +156,19 @@ class CountLayout(Layout):
             raise DrmgError(f"two of the columns {', '.join(names)} would share a name; rename a type or an action")
         return names
 
+    def row_label(self, node: int, choice: int) -> tuple[Label, ...]:
+        """The counts, one a seat."""
+        return tuple(self.counts[choice].tolist())
+
+    def joint_actions(self, node: int) -> list[tuple[Label, ...]]:
+        return list(map(tuple, self.counts.tolist()))
+
     def count_columns(self, choices: Ints) -> dict[str, Ints]:
         return dict(zip(self.seat_names("count"), self.counts[choices].T, strict=True))
+
+    def reward_columns(self, headers: Sequence[str], choices: Ints, rewards: Floats) -> dict[str, Floats]:
+        earned = np.where(self.counts[choices] > 0, rewards, np.nan)
+        return dict(zip(self.seat_names("reward"), earned.T, strict=True))
 
     def describe_row(self, row: int) -> str:
         node = int(self.node_of_row(row))

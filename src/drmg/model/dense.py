@@ -1,7 +1,7 @@
 """Sparse rows from dense arrays of transitions and rewards."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,16 +9,30 @@ from numpy.typing import ArrayLike, NDArray
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
+from drmg.model.labels import LabelIndex, checked_labels
 from drmg.model.layout import Label, Layout, check_size
 
 
-def numeric_array(name: str, values: ArrayLike) -> NDArray[Any]:
+class DenseRows(NamedTuple):
+    """What `MarkovGame.from_rows` takes."""
+
+    layout: Layout
+    outcome_start: Ints
+    next_state: Indices
+    probability: Floats
+    reward: Floats
+    fixed_rewards: bool
+
+
+def numeric_array(name: str, values: ArrayLike, bytes_an_entry: int = 24) -> NDArray[Any]:
+    """`bytes_an_entry` is what working on it takes: a broadcast view may be far larger than its memory."""
     try:
         array = np.asarray(values)
     except ValueError:
         raise DrmgError(f"{name} must be a rectangular array") from None
     if array.dtype.kind not in "biuf" or array.size == 0:
         raise DrmgError(f"{name} must be an array of real numbers, with at least one")
+    limits.refuse_past_memory(float(array.size) * bytes_an_entry, f"{name}, of shape {array.shape},")
     return array
 
 
@@ -31,8 +45,8 @@ def rows_from_arrays(
     states: Sequence[Label] | None,
     agents: Sequence[str] | None,
     actions: Sequence[Sequence[Label]] | None,
-) -> tuple[Layout, Ints, Indices, Floats, Floats]:
-    moves, pay = _full_shapes(numeric_array("transitions", transitions), numeric_array("rewards", rewards))
+) -> DenseRows:
+    moves, pay = _full_shapes(numeric_array("transitions", transitions, 0), numeric_array("rewards", rewards, 0))
     state_count, *action_counts = moves.shape[1:-1]
     layers = max(len(moves), pay.shape[1])
     if horizon is None and layers == 1:
@@ -40,7 +54,15 @@ def rows_from_arrays(
     horizon = check_size(layers if horizon is None else horizon, state_count, len(pay))
     if {len(moves), pay.shape[1]} - {1, horizon}:
         raise DrmgError(f"the horizon is {horizon}, but the arrays hold {len(moves)} and {pay.shape[1]} steps")
-    limits.refuse_past(limits.MOST_DENSE_ENTRIES * 4, moves.size, "the entries of transitions")
+    entries = float(moves[0].size) * layers
+    limits.refuse_past(limits.MOST_DENSE_ENTRIES * 4, entries, "the entries of transitions")
+    fixed = _same_for_all_next_states(pay)
+    if fixed:
+        pay = pay[..., :1]
+    # Rewards that depend on the next state matter at probability 0 too.
+    listed = entries * np.count_nonzero(_stored(moves)) / _stored(moves).size if fixed else entries
+    limits.refuse_past(limits.MOST_TRANSITIONS, listed, "the transitions")
+    limits.refuse_past_memory(2 * entries + listed * (70 + 24 * len(pay)), f"a game of {listed:,.0f} transitions")
 
     state_labels = checked_labels("states", states, state_count)
     for name, given in (("actions", actions), ("legal", legal)):
@@ -57,19 +79,86 @@ def rows_from_arrays(
         terminal=terminal_flags(state_labels, terminal),
         legal=None if legal is None else legal_masks(legal, state_count, action_counts),
     )
-    for node in np.flatnonzero(~layout.present)[:1]:
+    if not layout.present.all():
+        node = int(layout.present.argmin())
         raise DrmgError(f"{layout.describe_node(node)} has no legal actions; list it under terminal=")
+    _refuse_terminal_rewards(layout, moves, pay)
+    if np.isneginf(_stored(pay)).any():
+        layout = _without_forbidden_actions(layout, moves, pay)
 
     nodes = np.repeat(np.arange(len(layout.options)), np.diff(layout.row_start))
     positions = layout.action_positions(nodes, np.arange(len(nodes)) - layout.row_start[nodes])
     state, layer = np.divmod(nodes, layers)
-    row, next_state = np.nonzero((moves != 0)[(layer % len(moves), state, *positions.T)])
-    limits.refuse_past(limits.MOST_TRANSITIONS, len(row), "the transitions")
-    place = (state[row], *positions[row].T)
-    probability = floats(moves[(layer[row] % len(moves), *place, next_state)])
-    reward = np.moveaxis(pay, 0, -1)[(layer[row] % pay.shape[1], *place, next_state % pay.shape[-1])]
+    move_place = (layer % len(moves), state, *positions.T)
+    paid = np.moveaxis(pay, 0, -1)[(layer % pay.shape[1], state, *positions.T)]
+    if not fixed:
+        starts = np.arange(len(nodes) + 1) * state_count
+        next_state = np.tile(np.arange(state_count, dtype=np.int32), len(nodes))
+        probability = floats(moves[move_place]).ravel()
+        return DenseRows(layout, starts, next_state, probability, floats(paid).reshape(-1, len(pay)), False)
+    row, next_state = np.nonzero((moves != 0)[move_place])
+    probability = floats(moves[(*(part[row] for part in move_place), next_state)])
     starts = starts_of(np.bincount(row, minlength=len(nodes)))
-    return layout, starts, indices(next_state), probability, floats(reward)
+    return DenseRows(layout, starts, indices(next_state), probability, floats(paid[row, 0]), True)
+
+
+def _stored(array: NDArray[Any]) -> NDArray[Any]:
+    """An array without the repeats that broadcasting made."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+def _same_for_all_next_states(pay: NDArray[Any]) -> bool:
+    stored = _stored(pay)
+    return stored.shape[-1] == 1 or bool((stored == stored[..., :1]).all())
+
+
+def _refuse_terminal_rewards(layout: Layout, moves: NDArray[Any], pay: NDArray[Any]) -> None:
+    """Nobody acts in a terminal state, so a reward there would be lost."""
+    stored = _stored(pay)
+    # A reward for arriving, the same from everywhere, was paid on the way in.
+    for_arriving = (stored == stored[(slice(None), slice(None), *[slice(1)] * (pay.ndim - 3))]).all(
+        axis=tuple(range(2, pay.ndim - 1))
+    )
+    by_next_state = pay.shape[-1] > 1
+    for state in np.flatnonzero(layout.terminal).tolist():
+        paying = np.isfinite(pay[:, :, state]) & (pay[:, :, state] != 0)
+        if by_next_state:
+            shape = (*for_arriving.shape[:2], *[1] * (pay.ndim - 4), -1)
+            paying = paying & (moves[:, state] > 0) & ~for_arriving.reshape(shape)
+        # A row with no transitions and the reward that every other row has is only a filled array.
+        elif not moves[:, state].any() and for_arriving.all():
+            continue
+        if paying.any():
+            refuse_terminal_reward(layout.states[state])
+
+
+def refuse_terminal_reward(state: Label) -> NoReturn:
+    raise DrmgError(
+        f"the terminal state {state!r} has a reward, which would never be paid: nobody acts there. Add it to the "
+        "transitions into that state, or set the rewards of terminal states to 0"
+    )
+
+
+def _without_forbidden_actions(layout: Layout, moves: NDArray[Any], pay: NDArray[Any]) -> Layout:
+    """An action is not legal where it earns its agent -inf, whatever the others do."""
+    nodes = np.repeat(np.arange(len(layout.options)), np.diff(layout.row_start))
+    positions = layout.action_positions(nodes, np.arange(len(nodes)) - layout.row_start[nodes])
+    state, layer = np.divmod(nodes, layout.layers)
+    offered = []
+    for agent, own in enumerate(layout.actions):
+        ruinous = np.isneginf(pay[agent])[(layer % pay.shape[1], state, *positions.T)]
+        if pay.shape[-1] > 1:
+            possible = (moves > 0)[(layer % len(moves), state, *positions.T)]
+            ruinous = (ruinous & possible) | ruinous.all(axis=1, keepdims=True)
+        bearable = ~ruinous.any(axis=1)
+        mask = np.zeros((len(layout.options), len(own)), bool)
+        mask[nodes[bearable], positions[bearable, agent]] = True
+        stuck = (layout.options[:, agent] > 0) & ~mask.any(axis=1)
+        if stuck.any():
+            place = layout.describe_node(int(stuck.argmax()))
+            raise DrmgError(f"every action of agent {layout.agents[agent]} in {place} has the reward -inf")
+        offered.append(mask)
+    return layout.restricted(offered)
 
 
 def _full_shapes(moves: NDArray[Any], pay: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -91,29 +180,18 @@ def _full_shapes(moves: NDArray[Any], pay: NDArray[Any]) -> tuple[NDArray[Any], 
     return moves, pay
 
 
-def checked_labels(name: str, labels: Sequence[Label] | None, count: int) -> Sequence[Label]:
-    if labels is None:
-        return range(count)
-    try:
-        listed = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
-        hash(listed)
-    except TypeError:
-        raise DrmgError(f"{name} must be a list of labels, such as text, integers or tuples") from None
-    if len(listed) != count or len(set(listed)) != count:
-        raise DrmgError(f"{name} must hold {count} different labels, not {len(set(listed))} in {len(listed)}")
-    return listed
-
-
 def terminal_flags(states: Sequence[Label], terminal: Sequence[Label]) -> Flags:
     if isinstance(terminal, str) or not np.iterable(terminal):
         raise DrmgError(f"terminal must be a list of states, such as [{terminal!r}]")
     listed = list(terminal)
     if any(isinstance(state, bool | np.bool_) for state in listed):
         raise DrmgError("terminal must list the terminal states, not be a mask of them")
-    wanted = set(listed)
-    for state in wanted.difference(states):
-        raise DrmgError(f"terminal names {state!r}, which is not a state")
-    return np.array([state in wanted for state in states])
+    flags = np.zeros(len(states), bool)
+    positions = LabelIndex(states).find_all(listed) if listed else np.zeros(0, np.int64)
+    if (positions < 0).any():
+        raise DrmgError(f"terminal names {listed[positions.argmin()]!r}, which is not a state")
+    flags[positions] = True
+    return flags
 
 
 def legal_masks(legal: Sequence[ArrayLike], states: int, action_counts: list[int]) -> list[Flags]:

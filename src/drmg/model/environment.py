@@ -8,13 +8,12 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, runs, starts_of
+from drmg.kernels.arrays import Floats, starts_of
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, Layout
-from drmg.model.limits import LARGEST_REWARD, MOST_LEARNED_ROWS, refuse_past
-
-Legal = Sequence[Sequence[Label]]
+from drmg.model.layout import Label, Layout, Legal
+from drmg.model.limits import LARGEST_REWARD, refuse_past_learned_rows
+from drmg.model.moved_mass import MovedRewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,27 +24,42 @@ class Briefing:
     discount: float
     reward_range: Floats  # (2, agents): each agent's lowest and highest reward
     initial: Floats | None = None  # (states,), where the start distribution is known
-    rewards: Floats | None = None  # (rows, agents), where no reward depends on the next state
+    rewards: Floats | None = None  # (rows, seats), where all of a row's outcomes pay the same
+    moved_rewards: MovedRewards | None = None  # what mass earns when a ball moves it, where that is known
+    range_is_declared: bool = True  # by the user, and not read from a game
 
     @classmethod
-    def of(cls, game: MarkovGame) -> Briefing:
+    def of(cls, game: MarkovGame, ball_moves_mass: bool = False) -> Briefing:
+        """What moved mass earns takes a while to work out, so it is told only where it matters."""
         rewards = game.reward[game.outcome_start[:-1]] if game.rows.one_reward else None
         span = np.array([game.reward.min(axis=0), game.reward.max(axis=0)])
-        return cls(game.layout, game.discount, span, game.initial, rewards)
+        moved = game.moved_rewards if ball_moves_mass or game.fixed_rewards else None
+        if moved is not None and len(game.impossible.row):
+            span[0] = np.minimum(span[0], game.impossible.reward.min(axis=0))
+            span[1] = np.maximum(span[1], game.impossible.reward.max(axis=0))
+        return cls(game.layout, game.discount, span, game.initial, rewards, moved, range_is_declared=False)
+
+    @property
+    def told(self) -> str:
+        """In words, for a layout that is known from the start."""
+        table = self.rewards is not None or self.moved_rewards is not None
+        rewards = "the reward table" if table else "the range of rewards"
+        return f"the states, the legal actions, the start distribution and {rewards}"
 
     def by_step(self) -> Briefing:
         """The same briefing with separate rows for each step."""
-        layout, rewards = self.layout, self.rewards
-        if rewards is not None and layout.layers == 1:
-            spans = (np.repeat(part, layout.horizon) for part in (layout.row_start[:-1], np.diff(layout.row_start)))
-            rewards = rewards[runs(*spans)]
-        return replace(self, layout=layout.by_step(), rewards=rewards)
+        if self.layout.layers == self.layout.horizon:
+            return self
+        rows = self.layout.rows_by_step()
+        rewards = None if self.rewards is None else self.rewards[rows]
+        moved = self.moved_rewards and self.moved_rewards.of_rows(rows)
+        return replace(self, layout=self.layout.by_step(), rewards=rewards, moved_rewards=moved)
 
     def for_counting(self, *, shared: bool) -> Briefing:
         """The briefing with a row for each count that a learner keeps: one for each step, unless they are `shared`."""
         layout = self.layout
         rows = layout.row_count * (1 if shared else layout.horizon // layout.layers)
-        refuse_past(MOST_LEARNED_ROWS, rows, "the rows to learn")
+        refuse_past_learned_rows(rows, len(layout.owner))
         return self if shared else self.by_step()
 
     def player_range(self, *, with_zero: bool) -> Floats:
@@ -86,6 +100,11 @@ def checked_reward_range(reward_range: object, agents: int) -> Floats:
     if np.isscalar(reward_range) or not (np.abs(pairs) <= LARGEST_REWARD).all() or (pairs[:, 0] > pairs[:, 1]).any():
         raise DrmgError(f"reward_range must be (lowest, highest), two finite numbers, not {reward_range!r}")
     return np.array(pairs.T, order="C")
+
+
+def rounding_of(reward_range: Floats) -> Floats:
+    """(2, agents): how far past its range a reward may lie, as a 0.1 does that was once held in single precision."""
+    return np.asarray(2e-7 * np.abs(reward_range) + 1e-15 * np.abs(reward_range).max(axis=0))
 
 
 class Observation(NamedTuple):

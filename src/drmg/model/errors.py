@@ -1,12 +1,19 @@
 """Errors, and the checks of plain arguments that raise them."""
 
 import math
+import sys
+import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 
 class DrmgError(ValueError):
     """Bad input. The message names the cause and the place."""
+
+
+class DrmgWarning(UserWarning):
+    """A result rests on a guess about the input. The message says which, and how to settle it."""
 
 
 class TooLargeError(DrmgError):
@@ -25,6 +32,16 @@ class ContradictionError(DrmgError):
 
 class SolverError(DrmgError):
     """No method gave a stage equilibrium that passed the check."""
+
+
+def tell_user(message: str) -> None:
+    """Warn, from the user's own line: Python shows a warning once for each place that it comes from."""
+    frame: Any = sys._getframe()
+    depth = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("drmg", "contextlib"):
+        frame = frame.f_back
+        depth += 1
+    warnings.warn(message, DrmgWarning, stacklevel=depth)
 
 
 def whole_number(name: str, value: object, least: int = 0, most: float = math.inf) -> int:

@@ -13,8 +13,11 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs
 from drmg.model import limits
 from drmg.model.dense import numeric_array, rows_from_arrays
-from drmg.model.errors import DrmgError, real_number
+from drmg.model.errors import ContradictionError, DrmgError, flag, real_number
+from drmg.model.frames import action_columns, agent_columns, label_column, to_frame
+from drmg.model.labels import label_key
 from drmg.model.layout import Label, Layout
+from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards, Transitions, moved_rewards, worth_keeping
 from drmg.model.rows import Rows, merge_outcomes
 
 if TYPE_CHECKING:
@@ -38,6 +41,8 @@ class MarkovGame:
     probability: Floats  # (outcomes,)
     reward: Floats  # (outcomes, agents)
     initial: Floats  # (states,): the start distribution
+    fixed_rewards: bool  # rewards depend on the row alone, so mass that a ball moves earns the row's own
+    impossible: Transitions  # otherwise, the rewards that were given for transitions of probability 0
     discount: float = 1.0
     name: str = "game"
     inferred_terminal: tuple[Label, ...] = ()  # states taken as terminal because a table had no rows for them
@@ -64,11 +69,13 @@ class MarkovGame:
         rewards: (m, S, A1..Am) or (m, H, S, A1..Am). Rewards that depend on the next state are
             (m, H, S, A1..Am, S), where H may be 1.
         initial: a state or a distribution; the first state by default.
-        legal: one (S, Ai) mask an agent. Entries for illegal actions and terminal states are ignored.
+        terminal: the states that end an episode. Nobody acts there, so their rewards must be 0.
+        legal: one (S, Ai) mask an agent. Entries for illegal actions are ignored. An action that earns its agent
+            -inf whatever the others do is illegal too.
         states, agents, actions: labels, in the order of the axes.
         """
-        parts = rows_from_arrays(transitions, rewards, horizon, terminal, legal, states, agents, actions)
-        return cls.from_rows(*parts, initial=initial, discount=discount, name=name)
+        rows = rows_from_arrays(transitions, rewards, horizon, terminal, legal, states, agents, actions)
+        return cls.from_rows(**rows._asdict(), initial=initial, discount=discount, name=name)
 
     @classmethod
     def from_table(
@@ -77,23 +84,58 @@ class MarkovGame:
         *,
         horizon: int | None = None,
         initial: Any = None,
+        terminal: Sequence[Label] | None = None,
         discount: float = 1.0,
+        fixed_rewards: bool | None = None,
         name: str = "game",
     ) -> MarkovGame:
         """A game from one row a transition.
 
         The columns are `state, action_<agent>..., next_state, probability, reward_<agent>...`, and `step` where
-        the game changes over time. A state with no rows is terminal. The default start is the first row's state.
+        the game changes over time.
+
+        initial: a state or a distribution. Without it, the first row's state is taken, with a warning.
+        terminal: the states that end an episode. Without it, those with no rows are taken, with a warning.
+        fixed_rewards: whether rewards depend on the state and joint action alone. By default they do if some row
+            has several outcomes and no row's outcomes differ in reward.
         """
         from drmg.model.game_table import game_from_table
 
-        return game_from_table(frame, horizon, initial, discount=discount, name=name)
+        return game_from_table(frame, horizon, initial, terminal, fixed_rewards, discount=discount, name=name)
 
     def to_table(self) -> pd.DataFrame:
         """The table that `from_table` reads, with the likeliest start first. It holds no horizon or discount."""
-        from drmg.model.game_table import game_to_table
+        layout = self.layout
+        if layout.headcount.max() > 1:
+            raise DrmgError(
+                "a game table has one column an agent, so it cannot hold counts; use by_joint_action() first"
+            )
+        # A table's default start is its first row's state.
+        first = self.outcome_start[layout.row_start[layout.nodes(0, self.initial.argmax())]]
+        order = np.roll(np.arange(len(self.probability)), -first)
+        lines = self.possible().where(order).joined(self.impossible).joined(self._to_unlisted_endings())
+        nodes = layout.node_of_row(lines.row)
+        state, step = np.divmod(nodes, layout.layers)
+        both = label_column(layout.states, np.concatenate([state, lines.next_state]))
+        table = {
+            **({"step": step} if layout.layers > 1 else {}),
+            "state": both[: len(state)],
+            **action_columns(layout, nodes, lines.row - layout.row_start[nodes]),
+            "next_state": both[len(state) :],
+            "probability": np.append(self.probability[order], np.zeros(len(state) - len(order))),
+            **dict(zip(agent_columns("reward", layout.agents), lines.reward.T, strict=True)),
+        }
+        if self.fixed_rewards != _look_fixed(self):
+            table["fixed_rewards"] = np.full(len(state), self.fixed_rewards)
+        return to_frame(layout, table)
 
-        return game_to_table(self)
+    def _to_unlisted_endings(self) -> Transitions:
+        """A ball can move mass to a terminal state that nothing leads to, so a table needs a line for each."""
+        listed = np.bincount(np.append(self.next_state, self.impossible.next_state), minlength=len(self.states)) > 0
+        states = np.flatnonzero(self.layout.terminal & ~listed)
+        reward = self.reward[-1] if self.fixed_rewards else np.full(self.reward.shape[1], np.nan)
+        rows = np.full(len(states), self.layout.row_count - 1)
+        return Transitions(rows, indices(states), np.tile(reward, (len(states), 1)))
 
     @classmethod
     def from_rows(
@@ -108,14 +150,20 @@ class MarkovGame:
         discount: float = 1.0,
         name: str = "game",
         inferred_terminal: tuple[Label, ...] = (),
+        fixed_rewards: bool | None = None,
     ) -> MarkovGame:
-        """Check and tidy sparse rows. Every constructor ends here. It takes over the arrays and changes them."""
+        """Check and tidy sparse rows. Every constructor ends here. It takes over the arrays and changes them.
+
+        An outcome of probability 0 says what mass moved there would earn, unless its reward is not finite.
+        """
         discount = real_number("discount", discount, 0.0, 1.0)
         start = start_distribution(layout, initial)
         starts, following = ints(outcome_start), np.asarray(next_state)
         probability, reward = floats(probability), floats(reward)
         _check_outcomes(layout, starts, following, probability, reward)
-        following, sizes = indices(following), np.diff(starts)
+        following = indices(following)
+        sizes = np.diff(starts)
+        impossible = _impossible(layout, starts, following, probability, reward)
         sums = np.add.reduceat(probability, starts[:-1])
         for row in np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE)[:1]:
             raise DrmgError(f"the probabilities of {layout.describe_row(row)} sum to {sums[row]:.9g}, not 1")
@@ -125,9 +173,11 @@ class MarkovGame:
         chains = np.full(len(layout.states), -1), np.empty(sizes.max(), np.int64)
         kept = merge_outcomes(starts, following, probability, reward, *chains)
         outcomes = following[:kept], probability[:kept], reward[:kept]
-        game = cls(layout, starts, *outcomes, start, discount, name, inferred_terminal)
+        if kept < len(probability) // 2:
+            outcomes = outcomes[0].copy(), outcomes[1].copy(), outcomes[2].copy()
+        game = cls(layout, starts, *outcomes, start, False, impossible, discount, name, inferred_terminal)
         _check_presence(game)
-        return game
+        return _with_reward_rule(game, fixed_rewards)
 
     def starting_from(self, initial: Any) -> MarkovGame:
         """The same game from another state or distribution."""
@@ -163,6 +213,16 @@ class MarkovGame:
         changes[starts[1:-1] - 1] = False
         return Rows(starts[:-1], starts[1:], self.next_state, self.probability, self.reward, not changes.any())
 
+    @cached_property
+    def moved_rewards(self) -> MovedRewards:
+        """What mass earns when a ball moves it to any next state."""
+        return ROWS_OWN_REWARD if self.fixed_rewards else moved_rewards(self.layout, self.possible(), self.impossible)
+
+    def possible(self) -> Transitions:
+        """The transitions that can happen, without their probabilities."""
+        row = np.repeat(np.arange(self.layout.row_count), np.diff(self.outcome_start))
+        return Transitions(row, self.next_state, self.reward)
+
     def __repr__(self) -> str:
         actions = "×".join(str(len(own)) for own in self.actions)
         sizes = f"{len(self.states):,} states, {actions} actions, horizon {self.horizon}"
@@ -176,8 +236,8 @@ def start_distribution(layout: Layout, initial: Any) -> Floats:
         start[0] = 1.0
     elif isinstance(initial, Mapping):
         for label, probability in initial.items():
-            start[layout.state_position(label)] = real_number(f"the start probability of {label!r}", probability)
-    elif isinstance(initial, list | np.ndarray) or (isinstance(initial, tuple) and initial not in layout.states):
+            start[layout.state_position(label)] += real_number(f"the start probability of {label!r}", probability)
+    elif isinstance(initial, list | np.ndarray) or _is_distribution(layout, initial):
         given = numeric_array("initial", initial)
         if given.shape != start.shape:
             raise DrmgError(f"initial must be a state or {len(start)} probabilities, one a state")
@@ -187,6 +247,54 @@ def start_distribution(layout: Layout, initial: Any) -> Floats:
     if not (start >= 0).all() or abs(start.sum() - 1) > SUM_TOLERANCE:
         raise DrmgError(f"the start probabilities must not be negative and must sum to 1, not {start.sum():.9g}")
     return start if abs(start.sum() - 1) <= 1e-13 else start / start.sum()
+
+
+def _is_distribution(layout: Layout, initial: Any) -> bool:
+    """A tuple is a state if it can be. Among states that are tuples, a mistyped one must not pass for probabilities."""
+    if not isinstance(initial, tuple) or layout.state_index.find(initial) >= 0:
+        return False
+    return len(initial) == len(layout.states) and not any(label_key(each).startswith("(") for each in layout.states)
+
+
+def _impossible(layout: Layout, starts: Ints, next_state: Indices, probability: Floats, reward: Floats) -> Transitions:
+    outcome = np.flatnonzero(probability == 0)
+    if not len(outcome):
+        return Transitions.none(reward.shape[1])
+    row = np.repeat(np.arange(layout.row_count), np.diff(np.searchsorted(outcome, starts)))
+    listed = Transitions(row, next_state[outcome], reward[outcome])
+    given = np.isfinite(listed.reward).all(axis=1)
+    if not layout.present.all():
+        step = np.minimum(layout.node_of_row(row) % layout.layers + 1, layout.layers - 1)
+        given &= layout.present[layout.nodes(step, listed.next_state)]
+    return listed if given.all() else listed.where(given)
+
+
+def _one_reward_a_row(game: MarkovGame) -> bool:
+    own_reward = game.reward[game.outcome_start[game.impossible.row]]
+    return game.rows.one_reward and np.array_equal(game.impossible.reward, own_reward)
+
+
+def _look_fixed(game: MarkovGame) -> bool:
+    """A table with one outcome in every row cannot show whether a reward belongs to the row or to the outcome."""
+    return _one_reward_a_row(game) and len(game.probability) > game.layout.row_count
+
+
+def _with_reward_rule(game: MarkovGame, fixed_rewards: bool | None) -> MarkovGame:
+    impossible = game.impossible
+    if fixed_rewards is None:
+        fixed_rewards = _look_fixed(game)
+    elif flag("fixed_rewards", fixed_rewards) and not _one_reward_a_row(game):
+        given = game.possible().joined(impossible)
+        differs = (given.reward != game.reward[game.outcome_start[given.row]]).any(axis=1)
+        place = game.layout.describe_row(given.row[differs.argmax()])
+        raise ContradictionError(f"the outcomes of {place} differ in reward, which contradicts fixed_rewards=True")
+    if fixed_rewards or not len(impossible.row):
+        impossible = Transitions.none(game.reward.shape[1])
+    else:
+        impossible = worth_keeping(game.layout, game.possible(), impossible)
+    settled = replace(game, fixed_rewards=bool(fixed_rewards), impossible=impossible)
+    vars(settled)["rows"] = game.rows  # spares a second look at every reward
+    return settled
 
 
 def _check_outcomes(layout: Layout, starts: Ints, next_state: Any, probability: Floats, reward: Floats) -> None:
@@ -205,8 +313,13 @@ def _check_outcomes(layout: Layout, starts: Ints, next_state: Any, probability: 
         (reward, -largest, largest, f"a reward must be a finite number within ±{largest:g}"),
         (next_state, 0, len(layout.states) - 1, "a next state must be one of the states"),
     ):
-        if not (values.min() >= low and values.max() <= high):
-            place = tuple(np.argwhere(~((values >= low) & (values <= high)))[0])
+        if values.min() >= low and values.max() <= high:
+            continue
+        wrong = ~((values >= low) & (values <= high))
+        if values is reward:
+            wrong &= (probability > 0)[:, None] | np.isfinite(reward)
+        if wrong.any():
+            place = tuple(np.argwhere(wrong)[0])
             row = int(np.searchsorted(starts, place[0], side="right")) - 1
             raise DrmgError(f"{layout.describe_row(row)} has the entry {values[place]}, but {rule}")
 

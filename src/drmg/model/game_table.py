@@ -1,53 +1,94 @@
-"""A game as a table with one row a transition."""
+"""Reading a game from a table with one row a transition."""
 
+import difflib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from drmg.kernels.arrays import Ints
+from drmg.kernels.arrays import Flags, Ints, indices
 from drmg.model import limits
-from drmg.model.coded import game_from_row_numbers, layout_from_codes, refuse_missing_rows
-from drmg.model.columns import Columns, agent_columns, label_column, naming_source
-from drmg.model.count_layout import CountLayout
-from drmg.model.errors import DrmgError
-from drmg.model.game import MarkovGame
+from drmg.model.coded import Coded, game_from_row_numbers, layout_from_codes, refuse_missing_rows
+from drmg.model.columns import Columns, naming_source
+from drmg.model.dense import refuse_terminal_reward, terminal_flags
+from drmg.model.endings import endings_of_game
+from drmg.model.errors import DrmgError, tell_user
+from drmg.model.game import MarkovGame, start_distribution
+from drmg.model.labels import Label, ending_label, label_text, some_labels
 from drmg.model.layout import Layout, check_size
 from drmg.model.rounding import table_probabilities
 
+# Past this many states, a misspelt one's likely original is not looked for.
+_MOST_COMPARED = 5_000
 
-def game_from_table(frame: pd.DataFrame, horizon: int | None, initial: Any, **settings: Any) -> MarkovGame:
+
+def game_from_table(
+    frame: pd.DataFrame,
+    horizon: int | None,
+    initial: Any,
+    terminal: Sequence[Label] | None,
+    fixed_rewards: bool | None,
+    **settings: Any,
+) -> MarkovGame:
     with naming_source(frame):
         columns = Columns(frame, "game table")
-        if "idoutcome" in columns and len(models := columns.labels("idoutcome")[0].labels) > 1:
-            raise DrmgError(
-                f"the idoutcome column shows that the table holds several models ({len(models):,}), "
-                "and a game is one. Keep the rows of one idoutcome, or average the models"
-            )
+        _refuse_several_models(columns)
         columns.require("state", "next_state", "probability")
         agents = columns.agents()
         limits.refuse_past(limits.MOST_TRANSITIONS, len(columns.frame), "the transitions")
-        state, following = columns.labels("state", "next_state")
+        ends = endings_of_game(columns)
+        state, following = columns.states(ends)
         step, horizon = steps_and_horizon(columns, horizon)
-        layout, row = layout_from_codes(state, agents, columns.actions(), horizon, step)
+        actions = columns.actions()
+        layout, row = layout_from_codes(state, agents, actions, horizon, step)
         refuse_missing_rows(layout, row)
-        if (
-            "terminated" in columns
-            and (goes_on := columns.flags("terminated") & ~layout.terminal[following.codes]).any()
-        ):
-            columns.refuse("terminated", goes_on, "false, as the next state has rows and a terminal state has none")
-        rewards = columns.rewards()
+        rewards = columns.rewards(optional=columns.numbers("probability") == 0)
         probability = table_probabilities(columns, row, [following.codes, *rewards], layout.describe_row)
-        return game_from_row_numbers(
+
+        guesses = []
+        if initial is None:
+            first = state.codes if step is None else state.codes[step == 0]
+            initial = state.labels[first[0]]
+            if (first != first[0]).any():
+                guesses.append(f"Play starts in {initial!r}, the first row's state; give initial= to choose.")
+        starts = start_distribution(layout, initial) > 0
+        known = np.zeros(len(starts), bool) if terminal is None else terminal_flags(layout.states, terminal)
+        _refuse_rewards_of(known, state, rewards, probability)
+        next_state = following.codes
+        if ends is not None:
+            marked, next_state = _with_endings(layout, starts, known, state.codes, next_state, ends, probability > 0)
+            known = np.append(known, np.ones(len(marked) - len(known), bool)) | marked
+        inferred = _inferred_terminal(layout, known, refused=terminal is not None)
+
+        if len(known) > len(layout.states) or not layout.terminal[known].all():
+            labels = (*layout.states, ending_label(layout.states))[: len(known)]
+            initial = np.append(start_distribution(layout, initial), np.zeros(len(known) - len(starts)))
+            kept = ~known[state.codes]
+            played = [Coded(own.labels, own.codes[kept]) for own in actions]
+            steps = None if step is None else step[kept]
+            layout, row = layout_from_codes(Coded(labels, state.codes[kept]), agents, played, horizon, steps)
+            next_state = next_state[kept]
+            probability = probability[kept]
+            rewards = [own[kept] for own in rewards]
+        if fixed_rewards is None and "fixed_rewards" in columns:
+            fixed_rewards = bool(columns.flags("fixed_rewards").all())
+        game = game_from_row_numbers(
             layout,
             row,
-            following.codes,
+            next_state,
             probability,
             rewards,
-            initial=state.labels[state.codes[0]] if initial is None else initial,
-            inferred_terminal=tuple(state.labels[position] for position in np.flatnonzero(layout.terminal).tolist()),
+            initial=initial,
+            inferred_terminal=inferred,
+            fixed_rewards=fixed_rewards,
             **settings,
         )
+    guesses += _possible_typos(game)
+    if guesses:
+        source = frame.attrs.get("source")
+        tell_user((f"{source}: " if source else "") + " ".join(guesses))
+    return game
 
 
 def steps_and_horizon(columns: Columns, horizon: int | None) -> tuple[Ints | None, int]:
@@ -67,36 +108,76 @@ def steps_and_horizon(columns: Columns, horizon: int | None) -> tuple[Ints | Non
     return step, horizon
 
 
-def action_columns(layout: Layout, nodes: Ints, choices: Ints) -> dict[str, Any]:
-    """The agents' action columns for some nodes' rows number `choices`."""
-    if isinstance(layout, CountLayout):
-        return layout.count_columns(choices)
-    parts = agent_columns("action", layout.agents), layout.actions, layout.action_positions(nodes, choices).T
-    return {header: label_column(labels, codes) for header, labels, codes in zip(*parts, strict=True)}
+def _refuse_several_models(columns: Columns) -> None:
+    if "idoutcome" in columns and len(models := columns.labels("idoutcome")[0].labels) > 1:
+        raise DrmgError(
+            f"the idoutcome column shows that the table holds several models ({len(models):,}), "
+            "and a game is one. Keep the rows of one idoutcome, or average the models"
+        )
 
 
-def game_to_table(game: MarkovGame) -> pd.DataFrame:
+def _refuse_rewards_of(terminal: Flags, state: Coded, rewards: Sequence[Any], probability: Any) -> None:
+    lines = np.flatnonzero(terminal[state.codes]) if terminal.any() else np.zeros(0, np.int64)
+    paying = np.any([own[lines] != 0 for own in rewards], axis=0) & (probability[lines] > 0)
+    if paying.any():
+        refuse_terminal_reward(state.labels[state.codes[lines[paying.argmax()]]])
+
+
+def _with_endings(
+    layout: Layout, starts: Flags, listed: Flags, state: Any, next_state: Any, ends: Flags, possible: Flags
+) -> tuple[Flags, Any]:
+    """The states that endings make terminal, and each transition's next state.
+
+    A state is terminal if play enters it only by ending. Where play may also go on, the ending gets a new, last state.
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    count = len(layout.states)
+    going = possible & ~ends & ~listed[state]
+    links = csr_array((np.ones(going.sum()), (state[going], next_state[going])), shape=(count, count))
+    played = np.isfinite(csgraph.dijkstra(links, indices=np.flatnonzero(starts), min_only=True, unweighted=True))
+    entered = np.bincount(next_state[ends], minlength=count) > 0
+    terminal = entered & (~played | layout.terminal | listed)
+    goes_on = ends & ~terminal[next_state]
+    if not goes_on.any():
+        return terminal, next_state
+    return np.append(terminal, True), indices(np.where(goes_on, count, next_state))
+
+
+def _inferred_terminal(layout: Layout, known: Flags, *, refused: bool) -> tuple[Label, ...]:
+    """The states with no rows that nothing else shows to be terminal."""
+    positions = np.flatnonzero(layout.terminal & ~known[: len(layout.states)])
+    labels = tuple(layout.states[position] for position in positions.tolist())
+    if labels and refused:
+        raise DrmgError(f"{_with_likely_original(labels, layout)} has no rows, and is not listed under terminal=")
+    return labels
+
+
+def _possible_typos(game: MarkovGame) -> list[str]:
+    """A mistyped next_state makes a terminal state, and a mistyped state makes one that nothing leads to."""
     layout = game.layout
-    if isinstance(layout, CountLayout):
-        raise DrmgError("a game table has one column an agent, so it cannot hold counts; use by_joint_action() first")
-    row = np.repeat(np.arange(layout.row_count), np.diff(game.outcome_start))
-    # A table's default start is its first row's state.
-    first = game.outcome_start[layout.row_start[layout.nodes(0, game.initial.argmax())]]
-    order = np.roll(np.arange(len(row)), -first)
-    # TV can move mass to a terminal state that nothing leads to, so a line of probability 0 keeps each.
-    unlisted = np.flatnonzero(layout.terminal & (np.bincount(game.next_state, minlength=len(game.states)) == 0))
-    following = np.concatenate([game.next_state[order], unlisted])
-    probability = np.concatenate([game.probability[order], np.zeros(len(unlisted))])
-    order = np.concatenate([order, np.full(len(unlisted), order[-1])])
-    nodes = np.repeat(np.arange(len(layout.options)), np.diff(layout.row_start))[row[order]]
-    state, step = np.divmod(nodes, layout.layers)
-    both = label_column(layout.states, np.concatenate([state, following]))
-    table = {
-        **({"step": step} if layout.layers > 1 else {}),
-        "state": both[: len(state)],
-        **action_columns(layout, nodes, row[order] - layout.row_start[nodes]),
-        "next_state": both[len(state) :],
-        "probability": probability,
-        **dict(zip(agent_columns("reward", layout.agents), game.reward[order].T, strict=True)),
-    }
-    return pd.DataFrame(table, copy=False)
+    sentences = []
+    if game.inferred_terminal:
+        sentences.append(
+            f"Taken as terminal, since the table has no rows for them: "
+            f"{_with_likely_original(game.inferred_terminal, layout)}. List them under terminal= if that is right."
+        )
+    outcomes_of_state = np.diff(game.outcome_start[layout.row_start[:: layout.layers]])
+    origin = np.repeat(np.arange(len(layout.states), dtype=np.int32), outcomes_of_state)
+    entered = game.initial > 0
+    entered[game.next_state[game.next_state != origin]] = True
+    orphans = [layout.states[position] for position in np.flatnonzero(~entered & ~layout.terminal).tolist()]
+    if orphans:
+        sentences.append(f"Nothing leads to {_with_likely_original(orphans, layout)}, so check the spelling.")
+    return sentences
+
+
+def _with_likely_original(labels: Sequence[Label], layout: Layout) -> str:
+    shown = some_labels(labels)
+    if len(layout.states) > _MOST_COMPARED:
+        return shown
+    others = [label for label in set(layout.states).difference(labels) if isinstance(label, str)]
+    for label in labels[:5]:
+        if near := difflib.get_close_matches(label_text(label), others, 1, 0.75):
+            return f"{shown} (is {label!r} a misspelling of {near[0]!r}?)"
+    return shown

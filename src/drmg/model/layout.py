@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
-import re
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,20 +13,73 @@ import numpy as np
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices, ints, runs, starts_of
 from drmg.model import limits
-from drmg.model.errors import DrmgError, UnknownStateError, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, UnknownStateError, whole_number
+from drmg.model.labels import Label, LabelIndex, some_labels
 from drmg.model.stages import Stages, StageTable, joint_action_table, side_by_side
 
-Label = Hashable
+# Each agent's legal actions.
+Legal = Sequence[Sequence[Label]]
+
+
+class StateActionSpace(ABC):
+    """Numbers for states, actions and rows: fixed in a `Layout`, or found by play in a `GrowingLayout`.
+
+    A *row* is a state with one legal joint action. A *node* is a state in one layer, numbered `state * layers +
+    layer`. There is one layer, or one for each step where the game changes with the step. A node's rows run over
+    its joint actions, the last agent's changing fastest, and a *choice* is a row's number within its node.
+    """
+
+    horizon: int
+    layers: int
+    states: Sequence[Label]
+    agents: tuple[str, ...]
+    actions: tuple[tuple[Label, ...], ...]
+    row_start: Ints  # (nodes + 1,) or longer: each node's first row
+    row_count: int
+    # How often rows were added, and how often that changed the numbers of earlier ones.
+    additions = 0
+    renumberings = 0
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """The numbering as it stands."""
+
+    @property
+    def offered(self) -> Layout:
+        """The same with every legal action, where only some have rows."""
+        return self.layout
+
+    @abstractmethod
+    def place(self, label: Label, step: int, terminated: bool, legal: Legal | None, *, last: bool) -> int:
+        """The number of a state that play meets before `step`. If `last`, nobody will act there in this episode."""
+
+    @abstractmethod
+    def is_terminal(self, state: int) -> bool: ...
+
+    @abstractmethod
+    def joint_action(self, node: int, choice: int, rng: np.random.Generator | None = None) -> tuple[Label, ...]:
+        """Each agent's action in a node's row number `choice`."""
+
+    @abstractmethod
+    def choice_of(self, node: int, joint_action: Sequence[Label]) -> int:
+        """The inverse of `joint_action`."""
+
+    def offered_choice(self, state: int, choice: int) -> int:
+        """A choice's number in `offered`, which never changes."""
+        return choice
+
+    def rows_of(self, step: Ints, state: Ints, offered_choice: Ints) -> Ints:
+        return ints(self.row_start[self.nodes(step, state)] + offered_choice)
+
+    def nodes(self, step: Any, state: Any) -> Any:
+        """The node of a step and a state's position, or of arrays of them."""
+        return state * self.layers + step * (self.layers > 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Layout:
-    """States, agents and legal actions, with one row for each legal joint action.
-
-    A node is a state in one layer, numbered `state * layers + layer`. There is one layer, or one for each step
-    where the game changes with the step. A node's rows run over its legal joint actions, the last agent's
-    changing fastest. A node with no legal actions is terminal, or does not exist at that step.
-    """
+class Layout(StateActionSpace):
+    """A fixed state-action space. A node with no legal actions is terminal, or does not exist at that step."""
 
     horizon: int
     layers: int
@@ -47,10 +99,6 @@ class Layout:
             raise DrmgError("every state is terminal, so there is nothing to decide")
         for node, agent in np.argwhere(playing[:, None] & (self.options == 0))[:1]:
             raise DrmgError(f"agent {self.agents[agent]} has no legal action in {self.describe_node(node)}")
-        sizes = self.stage_sizes(self.options)
-        widest = sizes.max() * len(self.owner)
-        limits.refuse_past(limits.MOST_STAGE_PAYOFFS, widest, "one state's joint actions × agents")
-        limits.refuse_past(limits.MOST_TRANSITIONS, sizes.sum(), "the joint actions of all states")
 
     @classmethod
     def from_masks(
@@ -67,16 +115,19 @@ class Layout:
     ) -> Layout:
         """A layout from one (states, actions) mask an agent. By default every action is legal."""
         horizon = check_size(horizon, len(states), len(agents))
+        cells = float(len(states)) * layers * sum(map(len, actions))
+        limits.refuse_past_memory(8 * cells, "listing the legal actions")
         masks = [np.ones((1, len(own)), bool) for own in actions] if legal is None else legal
         masks = [np.repeat(mask & ~terminal[:, None], layers, axis=0) for mask in masks]
-        positions = np.concatenate([np.arange(len(own), dtype=np.int32) for own in actions])
-        together = np.hstack(masks)
-        options = ints(np.stack([mask.sum(axis=1) for mask in masks], axis=1))
-        listed = indices(np.broadcast_to(positions, together.shape)[together])
         labels = tuple(tuple(own) for own in actions)
-        return cls(horizon, layers, states, tuple(agents), labels, terminal, options, listed, **more)
+        return cls(horizon, layers, states, tuple(agents), labels, terminal, *_listed_legal(masks), **more)
 
-    # A layout that indexes its rows in another way overrides from here to `choice_of`.
+    def restricted(self, legal: Sequence[Flags]) -> Layout:
+        """The same layout with other legal actions, from one (nodes, actions) mask an agent."""
+        options, listed = _listed_legal(legal)
+        return replace(self, options=options, legal=listed)
+
+    # A layout that indexes its rows in another way overrides from here to `reward_columns`.
 
     @cached_property
     def owner(self) -> Ints:
@@ -96,19 +147,36 @@ class Layout:
         return joint_action_table(options)
 
     def joint_action(self, node: int, choice: int, rng: np.random.Generator | None = None) -> tuple[Label, ...]:
-        """Each agent's action in a node's row number `choice`."""
         return joint_from_menu(self.legal_actions(node), choice)
 
     def choice_of(self, node: int, joint_action: Sequence[Label]) -> int:
-        """The inverse of `joint_action`."""
         return choice_from_menu(self.legal_actions(node), joint_action)
+
+    def row_label(self, node: int, choice: int) -> tuple[Label, ...]:
+        """What a user's function is told of a row: its joint action."""
+        return self.joint_action(node, choice)
+
+    def joint_actions(self, node: int) -> list[tuple[Label, ...]]:
+        """`row_label` for each of a node's rows."""
+        return list(itertools.product(*self.legal_actions(node)))
+
+    def count_columns(self, choices: Ints) -> dict[str, Ints] | None:
+        """A table's columns for some rows, where they are not one an agent."""
+        return None
+
+    def reward_columns(self, headers: Sequence[str], choices: Ints, rewards: Floats) -> dict[str, Floats]:
+        return dict(zip(headers, rewards.T, strict=True))
 
     @cached_property
     def row_start(self) -> Ints:
-        """(nodes + 1,): each node's first row."""
-        return starts_of(self.stage_sizes(self.options).astype(np.int64))
+        """(nodes + 1,): each node's first row. A layout with too many rows to list is refused only here."""
+        sizes = self.stage_sizes(self.options)
+        widest = sizes.max() * len(self.owner)
+        limits.refuse_past(limits.MOST_STAGE_PAYOFFS, widest, "one state's joint actions × agents")
+        limits.refuse_past(limits.MOST_TRANSITIONS, sizes.sum(), "the joint actions of all states")
+        return starts_of(sizes.astype(np.int64))
 
-    @property
+    @cached_property
     def row_count(self) -> int:
         return int(self.row_start[-1])
 
@@ -124,17 +192,20 @@ class Layout:
 
     @cached_property
     def stages(self) -> Stages:
+        row_start = self.row_start
         playing = np.flatnonzero(self.options[:, 0])
         options = self.options[playing]
         keys = np.ravel_multi_index(tuple(options.T - 1), options.max(axis=0))
         _, examples, numbers = np.unique(keys, return_index=True, return_inverse=True)
         shape_of = np.zeros(len(self.options), np.int32)
         shape_of[playing] = numbers
+        columns = self.stage_sizes(options[examples]).sum()
+        limits.refuse_past_memory(60 * columns * len(self.owner), "the tables of the stage games")
         tables = [self.stage_table(shape) for shape in options[examples]]
         return Stages(
             self.layers,
             self.present,
-            self.row_start,
+            row_start,
             shape_of,
             starts_of([table.action.shape[1] for table in tables]),
             ints(options[examples]),
@@ -145,9 +216,23 @@ class Layout:
             side_by_side(tables),
         )
 
-    def nodes(self, step: Any, state: Any) -> Any:
-        """The node of a step and a state's position, or of arrays of them."""
-        return state * self.layers + step * (self.layers > 1)
+    @property
+    def layout(self) -> Layout:
+        return self
+
+    def place(self, label: Label, step: int, terminated: bool, legal: Legal | None, *, last: bool) -> int:
+        try:
+            state = self.state_position(label)
+        except UnknownStateError as error:
+            raise ContradictionError(str(error)) from None
+        if terminated and not self.terminal[state]:
+            raise ContradictionError(f"the episode ended in state {label!r}, which is not terminal in the game")
+        if step < self.horizon and not self.present[self.nodes(step, state)]:
+            raise ContradictionError(f"state {label!r} does not occur at step {step} of the game")
+        return state
+
+    def is_terminal(self, state: int) -> bool:
+        return bool(self.terminal[state])
 
     @cached_property
     def choices(self) -> Ints:
@@ -196,22 +281,22 @@ class Layout:
         )
 
     @cached_property
-    def state_positions(self) -> Mapping[Label, int]:
+    def state_index(self) -> LabelIndex:
+        if isinstance(self.states, range):
+            return LabelIndex(self.states)
         # An environment may end an episode on a label that also goes on: the one that goes on wins.
-        order = np.argsort(~self.terminal, kind="stable").tolist()
-        return {self.states[position]: position for position in order}
+        order = np.argsort(self.terminal, kind="stable").tolist()
+        return LabelIndex([self.states[position] for position in order], order)
+
+    @cached_property
+    def action_indices(self) -> tuple[LabelIndex, ...]:
+        return tuple(LabelIndex(own) for own in self.actions)
 
     def state_position(self, state: Label) -> int:
-        """A state's position. Command lines and tables turn labels into text, so "3" and 3 find each other."""
-        text = str(state)
-        for label in (state, int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text, text.strip()):
-            with suppress(KeyError, TypeError, ValueError):
-                if isinstance(self.states, range):
-                    return self.states.index(operator.index(label))  # type: ignore[arg-type]
-                return self.state_positions[label]
-        some = ", ".join(repr(label) for label in self.states[:5])
-        more = ", ..." if len(self.states) > 5 else ""
-        raise UnknownStateError(f"there is no state {state!r}; the states are {some}{more}")
+        position = self.state_index.find(state)
+        if position < 0:
+            raise UnknownStateError(f"there is no state {state!r}; the states are {some_labels(self.states)}")
+        return position
 
     def agent_position(self, agent: int | str) -> int:
         if agent in self.agents:
@@ -252,8 +337,31 @@ class Layout:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return type(self)(**{**fields, "layers": self.horizon, "options": options, "legal": legal})
 
+    def rows_by_step(self) -> Ints:
+        """For each row of `by_step()`, the row here."""
+        copies = self.horizon // self.layers
+        return runs(np.repeat(self.row_start[:-1], copies), np.repeat(np.diff(self.row_start), copies))
+
     def _legal_spans(self) -> tuple[Ints, Ints]:
         return self.legal_start[:, 0], self.options.sum(axis=1)
+
+
+def with_spare_actions(legal: Flags, taken: Flags, spares: Ints | int = 1) -> Flags:
+    """(states, actions): the legal actions that were taken, and the first few that were not.
+
+    Where none was taken there are at least two, so that an agent with a choice keeps one.
+    """
+    untaken = legal & ~taken
+    wanted = np.maximum(spares, 2 - (legal & taken).sum(axis=1))
+    return np.asarray(legal & (taken | (np.cumsum(untaken, axis=1, dtype=np.int32) <= wanted[:, None])))
+
+
+def _listed_legal(masks: Sequence[Flags]) -> tuple[Ints, Indices]:
+    """A layout's `options` and `legal`."""
+    positions = np.concatenate([np.arange(mask.shape[1], dtype=np.int32) for mask in masks])
+    together = np.hstack(masks)
+    options = ints(np.stack([mask.sum(axis=1) for mask in masks], axis=1))
+    return options, indices(np.broadcast_to(positions, together.shape)[together])
 
 
 def joint_from_menu(menu: Sequence[Sequence[Label]], choice: int) -> tuple[Label, ...]:
@@ -269,7 +377,10 @@ def choice_from_menu(menu: Sequence[Sequence[Label]], joint_action: Sequence[Lab
     choice = 0
     try:
         for own, action in zip(menu, joint_action, strict=True):
-            choice = choice * len(own) + own.index(action)
+            place = own.index(action) if action in own else LabelIndex(own).find(action)
+            if place < 0:
+                raise ValueError(action)
+            choice = choice * len(own) + place
     except (TypeError, ValueError):
         raise DrmgError(f"{joint_action!r} is not a legal joint action here, where the agents have {menu}") from None
     return choice

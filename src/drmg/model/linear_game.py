@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Floats, indices, starts_of
 from drmg.model import limits
-from drmg.model.dense import checked_labels, numeric_array, terminal_flags
+from drmg.model.dense import numeric_array, terminal_flags
 from drmg.model.environment import Environment, Legal
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame, start_distribution
+from drmg.model.labels import checked_labels
 from drmg.model.layout import Label, Layout
 from drmg.model.linear_rules import LinearRules, Rule
 
@@ -133,7 +134,7 @@ class LinearGame:
         row, following = np.nonzero(moves)
         outcomes = starts_of(np.bincount(row)), indices(following), moves[row, following], rewards[row]
         return MarkovGame.from_rows(
-            self.layout, *outcomes, initial=self.initial, discount=self.discount, name=self.name
+            self.layout, *outcomes, initial=self.initial, discount=self.discount, name=self.name, fixed_rewards=True
         )
 
     def draw_start(self, rng: np.random.Generator) -> Label:

@@ -12,10 +12,11 @@ import numpy as np
 
 from drmg.kernels.arrays import Flags, Floats, floats
 from drmg.model import limits
-from drmg.model.dense import checked_labels, numeric_array
+from drmg.model.dense import numeric_array, refuse_terminal_reward, terminal_flags
 from drmg.model.environment import checked_reward_range, named_actions
-from drmg.model.errors import DrmgError, UnknownStateError, real_number
+from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import SUM_TOLERANCE
+from drmg.model.labels import checked_labels
 from drmg.model.layout import Label, Layout
 
 MOST_FEATURES = 2_000
@@ -64,10 +65,15 @@ class LinearRules:
         if not callable(rewards):
             by_agent = np.moveaxis(np.atleast_1d(numeric_array("rewards", rewards)), 0, -1)
             rewards = _table("rewards", by_agent, shape, "(m, S, A1..Am)")
+            paying = terminal_flags(states or (), terminal) & rewards.any(axis=(1, 2))
+            if states is not None and paying.any():
+                refuse_terminal_reward(states[paying.argmax()])
             if reward_range is None:
                 reward_range = np.stack([rewards.min(axis=(0, 1)), rewards.max(axis=(0, 1))], axis=1)
         if exposure is not None:
             exposure = floats([real_number("exposure", each, 0.0, 1.0) for each in np.atleast_1d(exposure).tolist()])
+        if states is not None:
+            terminal = [states[position] for position in np.flatnonzero(terminal_flags(states, terminal))]
         span, discount = checked_reward_range(reward_range, len(agents)), real_number("discount", discount, 0.0, 1.0)
         return cls(features, rewards, stage, span, discount, frozenset(terminal), states, exposure)
 
@@ -119,22 +125,12 @@ class LinearRules:
         """(d, agents), from one radius an agent."""
         return np.outer(np.ones(width) if self.exposure is None else self.exposure, radii)
 
-    @cached_property
-    def _positions(self) -> dict[Label, int]:
-        return {state: position for position, state in enumerate(self.states or ())}
-
-    def position(self, state: Label) -> int:
-        try:
-            return self._positions[state]
-        except (KeyError, TypeError):
-            raise UnknownStateError(f"there is no state {state!r}") from None
-
     def _listed(self, name: str, rule: Rule | Floats, states: Sequence[Label], width: int | None) -> Floats:
         if callable(rule):
             found = [rule(state, joint) for state in states for joint in self.joint_actions]
             values = numeric_array(f"what {name} gives from state {states[0]!r} on", found)
         else:
-            values = rule[[self.position(state) for state in states]]
+            values = rule[[self.layout.state_position(state) for state in states]]
         values = floats(values).reshape(len(states), len(self.joint_actions), -1)
         if width not in (None, values.shape[2]):
             raise DrmgError(f"{name} gives {values.shape[2]} numbers in state {states[0]!r}, but must give {width}")

@@ -1,8 +1,7 @@
 """Fit a log, the actions that the user declares and a policy into one layout."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,15 @@ from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
 from drmg.model import limits
 from drmg.model.coded import Coded
 from drmg.model.errors import DrmgError
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import LabelIndex, agent_order, in_table_order
+from drmg.model.layout import Label, Layout, with_spare_actions
 from drmg.model.log_table import Log
-from drmg.model.matching import agent_order
 from drmg.model.policy import Policy, joint_array
 
 # Steps handled at a time, so that temporary arrays stay in the processor's cache.
 _CHUNK = 1 << 16
+# Up to this many rows, every legal joint action gets one, played or not.
+_FEW_ROWS = 100_000
 
 
 class Menus(NamedTuple):
@@ -37,10 +38,15 @@ class Moves(NamedTuple):
     probability: Floats
 
 
-def positions_in(known: Sequence[Label], sought: Iterable[Label]) -> Ints:
-    """Where each label stands among the known ones, or -1. Labels match by their text, as a table holds no more."""
-    lookup = {str(label): position for position, label in reversed(list(enumerate(known)))}
-    return ints([lookup.get(str(label), -1) for label in sought])
+def listed_labels(declared: Any) -> Iterator[Iterable[Label]]:
+    """Every list of states or actions in `actions=` or `states=`, however they are nested."""
+    if isinstance(declared, Mapping):
+        yield declared.keys()
+        declared = declared.values()
+    if isinstance(declared, Iterable) and not isinstance(declared, str | bytes):
+        yield [each for each in declared if isinstance(each, Hashable)]
+        for each in declared:
+            yield from listed_labels(each)
 
 
 def menus_of(log: Log, actions: Any) -> Menus:
@@ -57,22 +63,22 @@ def menus_of(log: Log, actions: Any) -> Menus:
     menus = Menus([], [])
     for agent, own in zip(log.agents, actions, strict=True):
         lists = [_listed(each) for each in own.values()] if isinstance(own, Mapping) else [_listed(own)]
-        listed = [label for each in lists for label in each]
+        labels = list(dict.fromkeys(label for each in lists for label in each))
         if isinstance(own, Mapping):  # no one list gives the order of a joint array's axis
-            listed.sort(key=None if all(isinstance(label, Integral) for label in listed) else str)
-        labels = {str(label): label for label in listed}
+            labels = in_table_order(labels)
         limits.refuse_past(limits.MOST_DENSE_ENTRIES, len(log.states) * len(labels), "the states × actions")
         legal = np.ones((len(log.states), len(labels)), bool)
         if isinstance(own, Mapping):
-            entry, places = positions_in(list(own), log.states), {text: k for k, text in enumerate(labels)}
+            entry = LabelIndex(own).find_all(log.states)
             if (entry < 0).any() and (unlisted := entry[log.state] < 0).any():
                 state = log.states[log.state[unlisted.argmax()]]
                 log.refuse(unlisted.argmax(), f"actions does not list what {agent} may do in state {state!r}")
+            places = {label: place for place, label in enumerate(labels)}
             for state in np.flatnonzero(entry >= 0):
-                if allowed := [places[str(label)] for label in lists[entry[state]]]:
+                if allowed := [places[label] for label in lists[entry[state]]]:
                     legal[state] = False
                     legal[state, allowed] = True
-        menus.actions.append(list(labels.values()))
+        menus.actions.append(labels)
         menus.legal.append(legal)
     return menus
 
@@ -81,13 +87,18 @@ def allow_moves(menus: Menus, moves: Moves) -> None:
     """Make legal, in the states where a policy takes them, the actions that nobody logged."""
     for agent, (labels, codes) in enumerate(moves.actions):
         own = menus.actions[agent]
-        new = [labels[k] for k in np.flatnonzero(positions_in(own, labels) < 0).tolist()]
+        new = [labels[k] for k in np.flatnonzero(LabelIndex(own).find_all(labels) < 0).tolist()]
         own += new
         menus.legal[agent] = np.pad(menus.legal[agent], ((0, 0), (0, len(new))))
-        menus.legal[agent][moves.state, positions_in(own, labels)[codes]] = True
+        menus.legal[agent][moves.state, LabelIndex(own).find_all(labels)[codes]] = True
 
 
-def layout_of(log: Log, menus: Menus, *, stationary: bool) -> Layout:
+def layout_of(log: Log, menus: Menus, *, stationary: bool, moves: Moves | None = None) -> Layout:
+    """The layout for counting a log, and for judging `moves` by it."""
+    layers = 1 if stationary else log.horizon
+    rows = layers * np.prod([legal.sum(axis=1) for legal in menus.legal], axis=0, dtype=float).sum()
+    if rows > max(_FEW_ROWS, len(log.step)):
+        menus = _narrowed(log, menus, moves)
     layout = Layout.from_masks(
         horizon=log.horizon,
         states=log.states,
@@ -96,16 +107,33 @@ def layout_of(log: Log, menus: Menus, *, stationary: bool) -> Layout:
         terminal=log.terminal,
         legal=menus.legal,
     )
-    rows = layout.row_count * (1 if stationary else log.horizon)
-    limits.refuse_past(limits.MOST_LEARNED_ROWS, rows, "the rows to learn")
+    limits.refuse_past_learned_rows(layout.row_count * layers, len(log.agents))
     return layout if stationary else layout.by_step()
+
+
+def _narrowed(log: Log, menus: Menus, moves: Moves | None) -> Menus:
+    """In each state, only the actions taken there and a spare one, so that rows follow the log's length.
+
+    Nothing is known of any action that was never taken in a state, so one stands for them all in every bound.
+    """
+    kept = []
+    for agent, (own, legal) in enumerate(zip(*menus, strict=True)):
+        index = LabelIndex(own)
+        taken = np.zeros((len(legal), len(own) + 1), bool)  # the last column takes the actions that are not listed
+        for played in (log, moves) if moves else (log,):
+            labels, codes = played.actions[agent]
+            taken[played.state, index.find_all(labels)[codes]] = True
+        # Where an action is not legal, the error should list all that are.
+        at_fault = taken[:, -1] | (taken[:, :-1] & ~legal).any(axis=1)
+        kept.append(with_spare_actions(legal, taken[:, :-1] | at_fault[:, None]))
+    return Menus(menus.actions, kept)
 
 
 def choices_in(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
     """The number of each joint action within its node, or -1 where it is not legal."""
     positions = np.empty((len(actions), len(nodes)), np.int32)
-    for own, (labels, codes), found in zip(layout.actions, actions, positions, strict=True):
-        found[:] = positions_in(own, labels).astype(np.int32)[codes]
+    for own, (labels, codes), found in zip(layout.action_indices, actions, positions, strict=True):
+        found[:] = own.find_all(labels).astype(np.int32)[codes]
     return layout.choices_of(nodes, positions.T)  # type: ignore[arg-type]
 
 
@@ -127,14 +155,26 @@ def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> I
             row[span] = table[keys]
     else:
         row = _rows(layout, ints(nodes), actions)
-    if row.min() < 0:
-        entry = row.argmin()
+    _refuse_illegal(layout, log, nodes, actions, row)
+    return ints(row)
+
+
+def legal_choices(layout: Layout, log: Log, state: Ints, actions: Sequence[Coded]) -> Ints:
+    """Like `rows_in`, but within each node, for a layout whose rows are too many to list."""
+    nodes = layout.nodes(log.step, state)
+    choice = choices_in(layout, nodes, actions)
+    _refuse_illegal(layout, log, nodes, actions, choice)
+    return choice
+
+
+def _refuse_illegal(layout: Layout, log: Log, nodes: Ints, actions: Sequence[Coded], found: Ints) -> None:
+    if found.min() < 0:
+        entry = found.argmin()
         log.refuse(
             entry,
             f"{tuple(labels[codes[entry]] for labels, codes in actions)} is not a legal joint action in "
             f"{layout.describe_node(nodes[entry])}, where the agents have {layout.legal_actions(nodes[entry])}",
         )
-    return ints(row)
 
 
 def _rows(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
@@ -162,7 +202,8 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
         axes = zip(menus.actions, joint.shape[2:], chosen, strict=True)
         actions = [Coded(_axis_labels(labels, size, "actions"), codes) for labels, size, codes in axes]
         probability = floats(joint[found])
-    state = positions_in(log.states, states)[state]
+    going_first = np.argsort(log.terminal, kind="stable").tolist()
+    state = LabelIndex([log.states[k] for k in going_first], going_first).find_all(states)[state]
     kept = (state >= 0) & ~log.terminal[state]
     if not kept.any():
         raise DrmgError(f"the policy and the log share no state: {states[0]!r} is one of the policy's")
@@ -171,7 +212,7 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
 
 def _axis_labels(labels: Sequence[Label], size: int, what: str) -> Sequence[Label]:
     """An array carries no labels, and a log does not show in which order a game listed them."""
-    if all(isinstance(label, int) and 0 <= label < size for label in labels):
+    if (LabelIndex(range(size)).find_all(labels) >= 0).all():
         return range(size)
     if len(labels) == size == 1:
         return labels

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, starts_of
+from drmg.kernels.arrays import Flags, Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model import limits
 from drmg.model.count_layout import CountLayout
 from drmg.model.dense import numeric_array
-from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, whole_number
+from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, tell_user, whole_number
+from drmg.model.frames import action_columns, label_column, to_frame
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
+from drmg.model.labels import agent_order, in_table_order, some_labels
 from drmg.model.layout import Label, Layout
-from drmg.model.matching import agent_order
 from drmg.model.support import Support
 
 if TYPE_CHECKING:
@@ -92,9 +93,19 @@ class Policy:
 
     def to_table(self) -> pd.DataFrame:
         """One row for each joint action that the policy may play, as `from_table` reads it."""
-        from drmg.model.policy_table import policy_to_table
-
-        return policy_to_table(self)
+        layout = self.layout
+        step, state, choice, probability = self.entries()
+        table = {
+            "step": step,
+            "state": label_column(layout.states, state),
+            **action_columns(layout, layout.nodes(step, state), choice),
+            "probability": probability,
+            **({"partial": np.ones(len(step), bool)} if self.partial else {}),
+        }
+        # A policy learned from play may never have met its last steps.
+        if step.max() < self.horizon - 1:
+            table["horizon"] = np.full(len(step), self.horizon)
+        return to_frame(layout, table)
 
     @classmethod
     def uniform(cls, layout: Layout) -> Policy:
@@ -119,7 +130,7 @@ class Policy:
     def joint(self) -> Floats:
         """(H, S, A1..Am): the probability of each joint action. It is all zero in terminal states."""
         layout, shape = self.layout, _joint_shape(self.layout)
-        if self.partial and not _is_sorted(layout.states):
+        if self.partial and list(layout.states) != in_table_order(layout.states):
             raise DrmgError(
                 "this policy's states are in the order that play found them, which an array cannot show; "
                 "use to_table(), or on(game.layout).joint"
@@ -133,9 +144,7 @@ class Policy:
     def distribution(self, step: int, state: Label) -> dict[tuple[Label, ...], float]:
         """The probability of each joint action that the policy may play or, over counts, of each count a seat."""
         node, choices, weights = self._lottery(step, state)
-        if isinstance(self.layout, CountLayout):
-            return dict(zip(map(tuple, self.layout.counts[choices].tolist()), weights, strict=True))
-        return {self.layout.joint_action(node, c): p for c, p in zip(choices, weights, strict=True)}
+        return {self.layout.row_label(node, choice): weight for choice, weight in zip(choices, weights, strict=True)}
 
     def act(
         self,
@@ -184,8 +193,11 @@ class Policy:
         shares = np.repeat(probability / sizes, sizes)
         return Policy.from_entries(layout, Entries(np.repeat(step, sizes), np.repeat(state, sizes), joint, shares))
 
-    def on(self, layout: Layout) -> Policy:
-        """This policy in another layout's numbering, matched by the labels of states and actions."""
+    def on(self, layout: Layout, *, quietly: bool = False) -> Policy:
+        """This policy in another layout's numbering, matched by the labels of states and actions.
+
+        Where a partial policy is silent it plays uniformly, with a warning unless `quietly`.
+        """
         own = self.layout
         if own.matches(layout) and not (self.partial and (self.support.size < (own.choices > 0)).any()):
             return self if own is layout else Policy(layout, self.support, self.partial)
@@ -201,17 +213,22 @@ class Policy:
         positions = own.action_positions(own.nodes(step, state), choice)
         columns = []
         for agent, source in enumerate(agent_order(layout.agents, own.agents)):
-            columns.append(_label_positions(own.actions[source], layout.actions[agent])[positions[:, source]])
-        state = _label_positions(own.states, layout.state_positions)[state]
+            columns.append(layout.action_indices[agent].find_all(own.actions[source])[positions[:, source]])
+        matched = layout.state_index.find_all(own.states)
+        unmatched = [own.states[position] for position in np.flatnonzero((matched < 0) & ~own.terminal).tolist()]
+        state = matched[state]
         kept = (state >= 0) & (layout.choices[step, state] > 0)
-        if len(kept) and not kept.any():
+        if len(kept) and not kept.any() and not quietly:
             raise DrmgError(f"the policy and the game share no state: {own.states[0]!r} is one of the policy's")
         step, state, probability = step[kept], state[kept], probability[kept]
         choice = _legal_choices(layout, step, state, np.stack(columns, axis=1)[kept])
         missing = layout.choices > 0
         missing[step, state] = False
-        for at, position in np.argwhere(missing)[: 0 if self.partial else 1]:
+        if missing.any() and not self.partial:
+            at, position = np.argwhere(missing)[0]
             raise DrmgError(f"the policy does not say what to do in state {layout.states[position]!r} at step {at}")
+        if missing.any() and not quietly:
+            _tell_of_uniform_play(layout, missing, unmatched)
         parts = zip((step, state, choice, probability), _uniform_entries(layout, *np.nonzero(missing)), strict=True)
         return Policy.from_entries(layout, Entries._make(map(np.concatenate, parts)), partial=self.partial)
 
@@ -246,32 +263,18 @@ def joint_array(joint: ArrayLike) -> NDArray[Any]:
     return numeric_array("the policy", joint)
 
 
-def _is_sorted(labels: Sequence[Any]) -> bool:
-    try:
-        return list(labels) == sorted(labels)
-    except TypeError:
-        return False
-
-
 def _joint_shape(layout: Layout) -> tuple[int, ...]:
     if layout.headcount.max() > 1:
         raise DrmgError("a game over counts of actions has no joint array; write it out with by_joint_action()")
     return (layout.horizon, len(layout.states), *map(len, layout.actions))
 
 
-def _label_positions(labels: Sequence[Label], among: Sequence[Label] | Mapping[Label, int]) -> Ints:
-    """Each label's position, or -1. A label that a table turned into text still finds its original."""
-    lookup = among if isinstance(among, Mapping) else {label: position for position, label in enumerate(among)}
-    found = ints([lookup.get(label, -1) for label in labels])
-    if (found < 0).any():
-        taken = set(found.tolist())
-        by_text = {_as_text(label): position for label, position in lookup.items() if position not in taken}
-        found[found < 0] = [by_text.get(_as_text(labels[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
-    return found
-
-
-def _as_text(label: Label) -> str:
-    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label).strip()
+def _tell_of_uniform_play(layout: Layout, missing: Flags, unmatched: Sequence[Label]) -> None:
+    states = [layout.states[position] for position in np.flatnonzero(missing.any(axis=0)).tolist()]
+    message = f"The policy does not say what to do in {some_labels(states)}, so it is taken to play uniformly there."
+    if unmatched:
+        message += f" It speaks of {some_labels(unmatched)}, which the game lacks: check that the labels agree."
+    tell_user(message)
 
 
 def _legal_choices(layout: Layout, step: Ints, state: Ints, positions: Ints) -> Ints:

@@ -1,41 +1,30 @@
 """A policy as a table with one row for each joint action that it may play."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from drmg.model import limits
 from drmg.model.coded import layout_from_codes
-from drmg.model.columns import Columns, label_column, naming_source
+from drmg.model.columns import Columns, naming_source
 from drmg.model.count_table import count_policy_from_table, holds_counts
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.game_table import action_columns, steps_and_horizon
+from drmg.model.game_table import steps_and_horizon
+from drmg.model.labels import Label
 from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Entries, Policy
 from drmg.model.rounding import table_probabilities
 
 
-def policy_to_table(policy: Policy) -> pd.DataFrame:
-    layout = policy.layout
-    step, state, choice, probability = policy.entries()
-    table = {
-        "step": step,
-        "state": label_column(layout.states, state),
-        **action_columns(layout, layout.nodes(step, state), choice),
-        "probability": probability,
-        **({"partial": np.ones(len(step), bool)} if policy.partial else {}),
-    }
-    # A policy learned from play may never have met its last steps.
-    if step.max() < policy.horizon - 1:
-        table["horizon"] = np.full(len(step), policy.horizon)
-    return pd.DataFrame(table, copy=False)
-
-
-def policy_from_table(frame: pd.DataFrame, game: MarkovGame | None, horizon: int | None) -> Policy:
+def policy_from_table(
+    frame: pd.DataFrame, game: MarkovGame | None, horizon: int | None, listed: Iterable[Iterable[Label]] = ()
+) -> Policy:
     if game is not None and not isinstance(game, MarkovGame | LinearGame):
         raise DrmgError(f"game must be a MarkovGame, not {type(game).__name__}")
     with naming_source(frame):
-        columns = Columns(frame, "policy table")
+        columns = Columns(frame, "policy table", listed if game is None else (game.states, *game.actions))
         if "next_state" in columns:
             raise DrmgError("this table has a next_state column, so it is a game or a log, not a policy")
         if holds_counts(columns):

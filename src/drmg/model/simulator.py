@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices
 from drmg.model.dense import legal_masks, terminal_flags
-from drmg.model.environment import Legal, checked_reward_range, named_actions
+from drmg.model.environment import Legal, checked_reward_range, named_actions, rounding_of
 from drmg.model.errors import ContradictionError, DrmgError, flag, real_number, whole_number
 from drmg.model.game import start_distribution
 from drmg.model.layout import Label, Layout, check_size
@@ -92,11 +92,15 @@ class Simulator:
             )
         # The first test is much quicker, and settles it where all agents share a range.
         if not (rewards.min() >= low.max() and rewards.max() <= high.min()):
-            for draw, agent in np.argwhere(~((rewards >= low) & (rewards <= high)))[:1]:
+            below, above = rounding_of(self.reward_range)
+            outside = ~((rewards >= low - below) & (rewards <= high + above))
+            if outside.any():
+                draw, agent = np.argwhere(outside)[0]
                 raise ContradictionError(
                     f"{self._describe(step, states[draw], actions[draw])} paid agent {self.outline.agents[agent]} "
                     f"{rewards[draw, agent]}, which contradicts reward_range=({low[agent]:g}, {high[agent]:g})"
                 )
+            rewards = np.clip(rewards, low, high)
         return indices(following), rewards
 
     def _describe(self, step: int, state: int, positions: Ints) -> str:

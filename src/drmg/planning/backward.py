@@ -23,13 +23,15 @@ from drmg.kernels.compiling import inline, kernel
 from drmg.kernels.lanes import WIDTH, counting_from, spread, store_whole
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
+from drmg.planning.landing import rank_states
 from drmg.planning.row_values import value_rows
-from drmg.planning.valuation import Outlook, RowScratch, Valuation
+from drmg.planning.valuation import Outlook, RowScratch, Valuation, lands_by_table
 
 # What a track's value is, given the play at a state.
 FOLLOW = 0  # its mean under that play
 DEVIATE = 1  # its mean under the best response, or the best swap under CE
-GAIN = 2  # the best gain, with deviating valued by track 0, obeying by track 1 and no change by itself
+DEVIATE_OR_OBEY = 2  # the larger of those two, for an agent that chooses anew at each step
+GAIN = 3  # that agent's gain, with deviating valued by track 0, obeying by track 1 and no change by itself
 GIVEN = -1  # in place of a track to solve: the policy is given
 
 
@@ -78,6 +80,8 @@ def backward_pass(
     capacity = len(scratch.numbers) - WIDTH
     for step in range(stop_step - 1, first_step - 1, -1):
         outlook = Outlook(step, plan.values[step + 1], plan.extremes[step + 1])
+        if lands_by_table(valuation):
+            rank_states(valuation.destinations, valuation.discount, step, outlook.values, scratch.rows.ranking)
         begin = 0
         while begin < len(states):
             # Rows are valued in blocks, which fills the lanes and stays in the processor's cache.
@@ -133,13 +137,16 @@ def _decide(
     for track, rule in enumerate(decision.rules):
         own = payoffs[track]
         for player in range(players):
-            value = 0.0 if rule == GAIN else expected_payoff(stages, stage, player, own, lottery)
+            value = obeyed = expected_payoff(stages, stage, player, own, lottery)
             if rule != FOLLOW:
                 deviating, obeying, same = (payoffs[0], payoffs[1], own) if rule == GAIN else (own, own, own[:0])
                 lines = tabulate_gains(
                     stages, stage, player, swaps, deviating, obeying, same, lottery, scratch.stage.gains
                 )
-                value += best_gain(scratch.stage.gains, lines, stages.options[stage.shape, player])
+                gain = best_gain(scratch.stage.gains, lines, stages.options[stage.shape, player])
+                value = gain if rule == GAIN else obeyed + gain
+                if rule != DEVIATE:
+                    value = max(value, obeyed)
             plan.values[step, state, track * players + player] = value
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+from drmg.estimation.assumptions import SAME_GAME
 from drmg.kernels.arrays import Floats
 from drmg.model.policy import Policy
 from drmg.planning.knowledge import Knowledge
@@ -22,6 +23,7 @@ class Certificate:
     ball: str
     assumptions: tuple[str, ...]
     explanation: str  # why the gap is still wide and what would close it; empty if it met its target
+    conditions: tuple[str, ...] = ()  # the assumptions that narrow the claim, which therefore stand in its sentence
 
     @property
     def statement(self) -> str:
@@ -33,9 +35,11 @@ class Certificate:
         if len(set(floors)) == 1:
             each = f"each can expect at least {floors[0]}"
         gap = rounded_up(self.gap)
+        listed = [", ".join(self.conditions[:-1]), *self.conditions[-1:]]
+        provided = f", provided that {' and '.join(filter(None, listed))}" if self.conditions else ""
         return (
             f"With {100 * self.confidence:.10g}% confidence, no agent can gain more than {gap} "
-            f"by deviating ({self.equilibrium.upper()}), and in every world within {self.ball}, {each}."
+            f"by deviating ({self.equilibrium.upper()}), and in every world within {self.ball}, {each}{provided}."
         )
 
     def __str__(self) -> str:
@@ -48,7 +52,9 @@ def certificate_for(knowledge: Knowledge, policy: Policy, target_gap: float | No
     target = 0.05 * value_scale(knowledge, bounds.values) if target_gap is None else target_gap
     explanation = "" if bounds.gap <= target else " ".join(obstacles(knowledge, policy, bounds.gap))
     about = knowledge.facts.confidence, knowledge.layout.agents, knowledge.equilibrium.lower(), repr(knowledge.ball)
-    return Certificate(bounds.gap, bounds.gains, bounds.values, *about, _assumptions(knowledge), explanation)
+    return Certificate(
+        bounds.gap, bounds.gains, bounds.values, *about, _assumptions(knowledge), explanation, _conditions(knowledge)
+    )
 
 
 def value_scale(knowledge: Knowledge, values: Floats) -> float:
@@ -65,9 +71,9 @@ def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:
     if briefing.initial is None:
         listed.append("Each episode's first state is a fresh draw from one distribution, and is not terminal.")
     if briefing.rewards is None:
-        spans = [f"between {low:g} and {high:g}" for low, high in briefing.player_range(with_zero=False).T]
-        each = ", ".join(f"{span} for {agent}" for span, agent in zip(spans, briefing.layout.agents, strict=True))
-        listed.append(f"Rewards lie {spans[0] if len(set(spans)) == 1 else each}.")
+        listed.append(f"Rewards lie {_reward_span(knowledge)}, on transitions that only the worst case makes too.")
+    if not knowledge.discovered:
+        listed.append(f"The learner was told {briefing.told}, and no transition probability.")
     if facts.noisy_rewards and briefing.rewards is None:
         listed.append("Rewards are noisy, and the worst case acts on each next state's mean reward.")
     if facts.fixed_rewards:
@@ -77,6 +83,33 @@ def _assumptions(knowledge: Knowledge) -> tuple[str, ...]:
     if facts.states is not None:
         listed.append(f"There are {facts.states:,} states, each of which always or never ends an episode (states).")
     return (*listed, *knowledge.assumptions)
+
+
+def _conditions(knowledge: Knowledge) -> tuple[str, ...]:
+    """What the user declared, and what the source of the data leaves out."""
+    facts = knowledge.facts
+    briefing = knowledge.briefing
+    listed = list(knowledge.conditions)
+    if SAME_GAME in knowledge.assumptions:
+        listed.append("the log comes from this game")
+    if briefing.range_is_declared:
+        listed.append(f"rewards lie {_reward_span(knowledge)}")
+    if facts.noisy_rewards and briefing.rewards is None:
+        listed.append("the noise in rewards does not shift")
+    if facts.fixed_rewards:
+        listed.append("rewards depend on the state and actions alone")
+    if facts.min_probability is not None:
+        listed.append(f"no possible outcome is rarer than {facts.min_probability:g}")
+    if facts.states is not None:
+        listed.append(f"there are {facts.states:,} states")
+    return tuple(listed)
+
+
+def _reward_span(knowledge: Knowledge) -> str:
+    spans = [f"between {low:g} and {high:g}" for low, high in knowledge.briefing.player_range(with_zero=False).T]
+    if len(set(spans)) == 1:
+        return spans[0]
+    return ", ".join(f"{span} for {agent}" for span, agent in zip(spans, knowledge.layout.agents, strict=True))
 
 
 def rounded_up(number: float) -> str:

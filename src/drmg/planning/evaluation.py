@@ -18,7 +18,7 @@ from drmg.model.replay import ReplayPolicy
 from drmg.planning.backward import DEVIATE, FOLLOW, Plan
 from drmg.planning.linear import linear_values
 from drmg.planning.linear_policy import LinearPolicy
-from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
+from drmg.planning.passes import full_pass, game_valuation, new_decision, notion_of
 from drmg.planning.replayed import replayed_values
 from drmg.planning.responses import best_response
 from drmg.planning.solution import known_game, values_at
@@ -72,7 +72,7 @@ class Evaluation:
     def best_response(self, agent: int | str) -> Policy:
         """The joint policy once `agent` takes its best deviation. It is worth `values + gains` to that agent."""
         layout = known_game(self.game).layout
-        valuation = new_valuation(layout, self.game.rows, self.ball, self.game.discount, sources=[1])
+        valuation = game_valuation(self.game, self.ball, sources=[1])
         notion = notion_of(self.equilibrium, layout)
         return best_response(self.policy, valuation, self._plan, notion, layout.agent_position(agent))
 
@@ -112,7 +112,7 @@ def evaluate(
             raise DrmgError(f"{ball!r} defines no gap for equilibrium 'ce'; it takes 'cce' or 'nash'")
         plan = fictitious_plan(game, played, ball)
     else:
-        valuation = new_valuation(layout, game.rows, ball, game.discount, sides=[MIDDLE, MIDDLE])
+        valuation = game_valuation(game, ball, sides=[MIDDLE, MIDDLE])
         plan = full_pass(layout, valuation, new_decision(notion, RULES), played)
     values, deviations = (game.initial @ plan.values[0]).reshape(2, -1)
     return Evaluation(values, deviations - values, game, ball, equilibrium.lower(), (played, plan))

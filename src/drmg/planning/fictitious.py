@@ -23,7 +23,7 @@ def fictitious_plan(game: MarkovGame, policy: Policy, ball: FictitiousTV) -> Pla
     An agent that obeys and plays a faces the others' play given a. One that deviates faces their marginal play.
     """
     layout, support, stages, agents = game.layout, policy.support, game.layout.stages, len(game.agents)
-    frame, table, radii = Outline.of(layout).frame, stages.table, ball.radii(agents)
+    frame, table, radii = Outline.of(layout).frame, stages.table, ball.radii(game.agents)
     shape = layout.row_count, len(layout.states)
     dynamics = csr_array((game.probability, game.next_state, game.outcome_start), shape=shape)
     rewards = np.add.reduceat(game.probability[:, None] * game.reward, game.outcome_start[:-1])

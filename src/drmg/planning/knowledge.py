@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from drmg.kernels.arrays import Flags, Floats, indices, ints
 from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError, DrmgError
 from drmg.model.layout import Layout
+from drmg.model.moved_mass import MovedRewards, Transitions, look_fixed, moved_rewards
 from drmg.model.policy import Policy
 from drmg.model.support import Support
-from drmg.planning.backward import DEVIATE, FOLLOW, GAIN, Decision, Plan
+from drmg.planning.backward import DEVIATE_OR_OBEY, FOLLOW, GAIN, Decision, Plan
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of, outlook_of, row_payoffs
 from drmg.planning.valuation import (
     BONUS_TERMS,
@@ -39,7 +40,7 @@ from drmg.uncertainty.contamination import Contamination
 
 # The tracks of a certificate: the best deviation's value at most, the value at least, and their difference at most.
 DEVIATING, OBEYING, GAINING = range(3)
-_SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE, FOLLOW, GAIN)
+_SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE_OR_OBEY, FOLLOW, GAIN)
 
 # Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
 _ERRORS, _SURPRISE = 1.5, 0.5
@@ -52,6 +53,7 @@ _CAUTION = 4.0
 class Bounds(NamedTuple):
     gains: Floats  # (players,): at most
     values: Floats  # (players,): at least
+    highest: Floats  # (players,): the values at most, even for an agent that deviates
     valuation: Valuation
     plan: Plan
 
@@ -72,6 +74,7 @@ class Knowledge:
     starts: Counts | None = None  # one row of start states, where their distribution is not known
     discovered: bool = False  # the layout lists only the states seen so far
     assumptions: tuple[str, ...] = ()  # what the source of the data adds to the certificate's
+    conditions: tuple[str, ...] = ()  # and to its sentence
 
     @property
     def layout(self) -> Layout:
@@ -90,6 +93,12 @@ class Knowledge:
         )
         if declared is not None and found > declared:
             raise ContradictionError(f"there are at least {found:,} states, which contradicts states={declared}")
+        if declared is not None and found < len(self.layout.states):
+            ending = self.layout.state_index.find_all(self.layout.states) != np.arange(len(self.layout.states))
+            raise ContradictionError(
+                f"state {self.layout.states[ending.argmax()]!r} ends some episodes and lets others go on, so the "
+                f"states cannot be counted by their labels, which contradicts states={declared}"
+            )
         return self.discovered and found != declared
 
     @cached_property
@@ -116,10 +125,24 @@ class Knowledge:
         """(states,): the start distribution, or its estimate."""
         return start_frequencies(self.briefing, self.starts)
 
-    def valuation(self, **how: object) -> Valuation:
+    @cached_property
+    def told_moved_rewards(self) -> MovedRewards | None:
+        """What moved mass earns, where the learner was told. Under noise it is a mean, which it was not."""
+        noisy = self.facts.noisy_rewards and self.briefing.rewards is None
+        return None if noisy else self.briefing.moved_rewards
+
+    @cached_property
+    def guessed_moved_rewards(self) -> MovedRewards | None:
+        if self.facts.fixed_rewards and self.briefing.moved_rewards is None:
+            return None
+        return likely_moved_rewards(self.briefing, self.counts, self.ball)
+
+    def valuation(self, **how: Any) -> Valuation:
+        """Over the counts. Bounds use only what is known of moved mass, and other methods what is likely."""
         how.setdefault("evidence", self.evidence)
+        moved = self.told_moved_rewards if how.get("method") == WITHIN_SETS else self.guessed_moved_rewards
         rows = self.counts.rows(self.layout.row_count)
-        return new_valuation(self.layout, rows, self.ball, self.briefing.discount, **how)  # type: ignore[arg-type]
+        return new_valuation(self.layout, rows, self.ball, self.briefing.discount, moved=moved, **how)
 
     def guessing(self, attitude: int) -> tuple[Valuation, Decision]:
         """The recipe for an equilibrium of the estimated game, taken at its UPPER, MIDDLE or LOWER guess.
@@ -155,7 +178,7 @@ class Knowledge:
         at_start = self._at_start(plan, valuation.evidence.outside)
         # Covers rounding, so that an exact 0 in the arithmetic still bounds the evaluator's 1e-16.
         rounding = 1e-10 * np.abs(plan.extremes[:, :, : at_start[:2].size]).max()
-        return Bounds(at_start[GAINING] + rounding, at_start[OBEYING] - rounding, valuation, plan)
+        return Bounds(at_start[GAINING] + rounding, at_start[OBEYING] - rounding, at_start[DEVIATING], valuation, plan)
 
     def _at_start(self, plan: Plan, outside: Floats) -> Floats:
         if self.briefing.initial is not None or self.starts is None:
@@ -165,7 +188,14 @@ class Knowledge:
         unpaid = np.zeros((2, len(rows.weight), seats)), np.zeros((2, seats, 1))
         evidence = Evidence(confidence.slacks(rows, self.budget), np.zeros(1), *unpaid, outside)
         valuation = new_valuation(
-            self.layout, rows, Contamination(0), 1.0, method=WITHIN_SETS, sides=_SIDES, evidence=evidence
+            self.layout,
+            rows,
+            Contamination(0),
+            1.0,
+            method=WITHIN_SETS,
+            sides=_SIDES,
+            evidence=evidence,
+            own_rows=False,
         )
         payoffs = row_payoffs(valuation, outlook_of(plan, -1), np.zeros(1, np.int64))
         return payoffs[:, self.layout.stages.seat_start[:-1], 0]
@@ -182,7 +212,7 @@ class Knowledge:
 
         Where nobody has acted it plays one joint action. That gives the widest bounds, which hold for any play.
         """
-        first, size, choice, probability = policy.on(self.layout).support
+        first, size, choice, probability = policy.on(self.layout, quietly=True).support
         if self.discovered:
             first, size = (
                 ints(np.where(self._untried_cells, len(choice), first)),
@@ -195,6 +225,15 @@ class Knowledge:
     def _untried_cells(self) -> Flags:
         """(horizon, states)."""
         return np.asarray(~self.tried.reshape(-1, self.layout.layers).T & (self.layout.choices > 0))
+
+
+def likely_moved_rewards(briefing: Briefing, counts: Counts, ball: Ball) -> MovedRewards | None:
+    """What moved mass earns: as the learner was told, or else as it would in a table of the outcomes seen."""
+    if briefing.moved_rewards is not None or not ball.may_leave_support or not counts.samples:
+        return briefing.moved_rewards
+    row, position = counts.outcomes(briefing.layout.row_count)
+    seen = Transitions(row, counts.tally.rows.next_state[position], counts.tally.rows.reward[position])
+    return None if look_fixed(seen) else moved_rewards(briefing.layout, seen, Transitions.none(seen.reward.shape[1]))
 
 
 def certifiable(ball: Ball) -> Ball:

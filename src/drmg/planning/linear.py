@@ -23,8 +23,8 @@ class _Backup:
         starts, agents = starts_of(np.bincount(factor)), len(game.agents)
         unpaid = np.zeros((len(state), agents))
         rows = Rows(starts[:-1], starts[1:], indices(state), factors[factor, state], unpaid, True)
-        self._valuation = new_valuation(game.layout, rows, ball, game.discount)
-        radii = game.rules.factor_radii(checked_ball(ball).radii(agents), len(factors))
+        self._valuation = new_valuation(game.layout, rows, ball, game.discount, own_rows=False)
+        radii = game.rules.factor_radii(checked_ball(ball).radii(game.agents), len(factors))
         self._radii, self._group = np.unique(radii, axis=0, return_inverse=True)
 
     def payoffs(self, values: Floats) -> Floats:

@@ -11,7 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.equilibria.stage import CE, best_gain, lottery_at, new_stage_scratch, stage_at, tabulate_gains
+from drmg.equilibria.stage import (
+    CE,
+    best_gain,
+    expected_payoff,
+    lottery_at,
+    new_stage_scratch,
+    stage_at,
+    tabulate_gains,
+)
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline, kernel
 from drmg.model.rows import Rows
@@ -89,7 +97,9 @@ def _share_among_rows(
                     (bounds[OBEYING], bounds[GAINING]) if track == GAINING else (bounds[DEVIATING], bounds[0, :0])
                 )
                 lines = tabulate_gains(stages, stage, player, swaps, bounds[DEVIATING], obeying, same, lottery, gains)
-                _soften(gains, lines, options, blur)
+                # Obeying at this step is one more choice, where no swap stands for it.
+                obeyed = expected_payoff(stages, stage, player, same, lottery) if track == GAINING else 0.0
+                staying = _soften(gains, lines, options, -np.inf if swaps else obeyed, blur)
                 for entry in range(lottery.first, lottery.first + lottery.size):
                     column, own = stage.column + lottery.choice[entry], offset + lottery.choice[entry]
                     for seat in range(stages.seat_start[player], stages.seat_start[player + 1]):
@@ -101,6 +111,12 @@ def _share_among_rows(
                             through[OBEYING, seat, own] += weight * flow[state, OBEYING, player]
                         # Where the difference is bounded by the two values alone, its flow becomes theirs.
                         apart = bounds[GAINING, seat, own] >= bounds[DEVIATING, seat, own] - bounds[OBEYING, seat, own]
+                        kept = weight * flow[state, track, player] * staying
+                        if track == GAINING and not apart:
+                            through[GAINING, seat, own] += kept
+                        else:
+                            through[DEVIATING, seat, own] += kept
+                            through[OBEYING, seat, own] += kept * (track == GAINING)
                         for action in range(options if weight > 0.0 else 0):
                             part = weight * flow[state, track, player] * gains[told * options * swaps + action]
                             if track == GAINING and action == told and not apart:
@@ -113,16 +129,21 @@ def _share_among_rows(
 
 
 @inline
-def _soften(gains: Floats, lines: int, options: int, blur: float) -> None:
-    """Turn each line of gains into shares that favour the largest."""
+def _soften(gains: Floats, lines: int, options: int, obeyed: float, blur: float) -> float:
+    """Turn each line of gains into shares that favour the largest. Returns the share of obeying, worth `obeyed`."""
+    staying = 0.0
     for line in range(lines):
         own = gains[line * options : (line + 1) * options]
-        best, total = best_gain(own, 1, options), 0.0
+        best = best_gain(own, 1, options)
+        # Where a deviation does as well, it stands for obeying too.
+        staying = 1.0 - math.exp(min(best - obeyed, 0.0) / blur)
+        total = 0.0
         for action in range(options):
             own[action] = math.exp((own[action] - best) / blur)
             total += own[action]
         for action in range(options):
-            own[action] /= total
+            own[action] = own[action] / total * (1.0 - staying)
+    return staying
 
 
 @kernel

@@ -33,7 +33,7 @@ def obstacles(knowledge: Knowledge, policy: Policy, gap: float) -> list[str]:
 
 def _doubts(knowledge: Knowledge) -> dict[str, str]:
     layout, facts, doubts = knowledge.layout, knowledge.facts, {}
-    radii = knowledge.ball.radii(len(layout.agents))
+    radii = knowledge.ball.largest_radii(layout)
     shifts = knowledge.ball.moves_mass_freely and radii.any()
     untried = np.flatnonzero(~knowledge.tried & (layout.options[:, 0] > 0))
     untried = untried[untried % layout.layers > 0] if layout.layers > 1 else untried
@@ -55,15 +55,21 @@ def _doubts(knowledge: Knowledge) -> dict[str, str]:
         alike = np.array_equal(rows.reward[position], rows.reward[rows.start[row]])
         if alike and len(row):
             doubts["rewards"] = (
-                "An outcome not yet seen could pay anything in the reward range. If rewards depend on the state and "
-                "the actions alone, as they have so far, declare fixed_rewards=True."
+                "An outcome not yet seen, or one that only the worst case makes, could pay anything in the reward "
+                "range. If rewards depend on the state and the actions alone, as they have so far, declare "
+                "fixed_rewards=True."
             )
+    if shifts and "rewards" not in doubts and knowledge.told_moved_rewards is None and not facts.fixed_rewards:
+        doubts["moved"] = (
+            "The ball can move mass to transitions that never happen, and play cannot show what those would pay. If "
+            "rewards depend on the state and the actions alone, declare fixed_rewards=True. Otherwise keep the worst "
+            'case on what can happen, with TV(radius, support="nominal") or KL.'
+        )
     if facts.min_probability is None and known.any():
-        rarest = (rows.weight[position] / knowledge.visits[row])[known].min()
         doubts["rare"] = (
             "A rare outcome that has not been seen yet may be possible, and data rule that out only slowly, if at all. "
-            f"If you know a floor for the probability of any possible outcome, declare min_probability= (the rarest "
-            f"seen has a frequency of {rarest:.2g})."
+            "If you know a floor for the probability of any possible outcome, declare min_probability=. It must come "
+            "from what you know of the system: the outcomes seen say nothing of rarer ones."
         )
     return doubts
 
@@ -80,6 +86,12 @@ def _gap_without(knowledge: Knowledge, policy: Policy, lifted: set[str]) -> floa
         evidence = evidence._replace(
             unseen_reward=floats(np.where(visited, rows.reward[rows.start].T, evidence.unseen_reward))
         )
+    if "moved" in lifted:
+        row, position = knowledge.counts.outcomes(layout.row_count)
+        paid = np.full((layout.row_count, len(layout.owner)), np.inf)
+        np.minimum.at(paid, row, knowledge.counts.tally.rows.reward[position])
+        unseen = np.where(knowledge.visits > 0, paid.T, evidence.unseen_reward)
+        evidence = evidence._replace(unseen_reward=floats(unseen))
     if "rare" in lifted:
         evidence = evidence._replace(complete=(knowledge.visits >= _WELL_KNOWN).astype(np.float64))
     return knowledge.bounds(policy, evidence, present).gap

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +11,35 @@ from drmg.equilibria.stage import NOTIONS, largest_support, new_stage_scratch
 from drmg.estimation.evidence import NO_EVIDENCE, Evidence
 from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints, starts_of
 from drmg.kernels.lanes import WIDTH
+from drmg.model import limits
 from drmg.model.errors import DrmgError, one_of
+from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout
 from drmg.model.limits import usable_cores
+from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards
 from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.model.support import Support, pack_support
 from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
+from drmg.planning.landing import Destinations
 from drmg.planning.row_values import value_rows
-from drmg.planning.valuation import BONUS_TERMS, KNOWN, MIDDLE, WITHIN_SETS, Outlook, Valuation, new_row_scratch
-from drmg.uncertainty.ball import Ball, checked_ball
+from drmg.planning.valuation import (
+    BONUS_TERMS,
+    KNOWN,
+    MIDDLE,
+    WITHIN_SETS,
+    Outlook,
+    Valuation,
+    new_row_scratch,
+    prepare_step,
+)
+from drmg.uncertainty.ball import PLAIN_PYTHON, Ball, checked_ball
 
 _ROWS_IN_A_BLOCK = 256
+# Each block is one call back into Python.
+_ROWS_IN_A_PYTHON_BLOCK = 32_768
+# About how many joint actions an equilibrium of several agents plays.
+_USUAL_SUPPORT = 3
 # Work is counted in outcomes × tracks × seats. One call does at most this much, about a tenth of a second.
 _WORK_IN_A_CALL = 10_000_000
 # A step with less work than this is not worth handing to threads.
@@ -48,12 +66,18 @@ def new_valuation(
     evidence: Evidence = NO_EVIDENCE,
     bonus: Floats | None = None,
     clip: Floats | None = None,
+    moved: MovedRewards | None = None,
+    own_rows: bool = True,
 ) -> Valuation:
-    """By default, one track valued by the rows as they stand. Each track backs up its own next values."""
+    """By default, one track valued by the rows as they stand. Each track backs up its own next values.
+
+    Without `moved`, freely moved mass earns its row's lowest reward. `own_rows` says that `rows` are the layout's.
+    """
     return Valuation(
         method,
         rows._replace(one_reward=rows.one_reward and method != WITHIN_SETS),
-        checked_ball(ball).for_kernels(ball.radii(len(layout.agents))),
+        checked_ball(ball).for_kernels(layout.agents, layout if own_rows else None),
+        Destinations(moved or ROWS_OWN_REWARD, layout.layers, layout.present, layout.horizon),
         float(discount),
         layout.owner,
         ints(sides),
@@ -64,6 +88,11 @@ def new_valuation(
     )
 
 
+def game_valuation(game: MarkovGame, ball: Ball, **tracks: Any) -> Valuation:
+    moved = game.moved_rewards if checked_ball(ball).may_leave_support else None
+    return new_valuation(game.layout, game.rows, ball, game.discount, moved=moved, **tracks)
+
+
 def new_decision(notion: int, rules: Sequence[int], solved_track: int = GIVEN, caution: float = 0.0) -> Decision:
     return Decision(notion, solved_track, ints(rules), float(caution))
 
@@ -71,6 +100,7 @@ def new_decision(notion: int, rules: Sequence[int], solved_track: int = GIVEN, c
 def new_plan(layout: Layout, decision: Decision, support: Support | None = None) -> Plan:
     """Without `support`, the plan gets room for any equilibrium at every step and state, to rewrite at will."""
     room = ints(largest_support(layout.stages, decision.notion))
+    _refuse_past_memory(layout, decision, int(room.max()) if support is None else 0)
     if support is None:
         support = _with_slots(_unwritten(layout), layout, room, 0, layout.horizon)
     columns = len(decision.rules) * len(layout.agents)
@@ -78,11 +108,21 @@ def new_plan(layout: Layout, decision: Decision, support: Support | None = None)
     return Plan(np.zeros((steps, len(layout.states), columns)), np.zeros((steps, 2, columns)), support, room)
 
 
-def new_scratch(layout: Layout, decision: Decision, longest_row: int) -> Scratch:
-    groups = -(-max(_ROWS_IN_A_BLOCK, int(np.diff(layout.stages.table_start).max())) // WIDTH) + 1
+def _refuse_past_memory(layout: Layout, decision: Decision, entries: int) -> None:
+    """`entries` is the room for joint actions that each step and state will get."""
+    if decision.solved_track != GIVEN:
+        entries = max(entries, 1 if len(layout.owner) == 1 else _USUAL_SUPPORT)
+    cells = float(layout.horizon) * len(layout.states)
+    size = cells * (12 + 8 * len(decision.rules) * len(layout.agents) + 24 * entries)
+    limits.refuse_past_memory(size, f"planning for {layout.horizon:,} steps × {len(layout.states):,} states")
+
+
+def new_scratch(layout: Layout, valuation: Valuation, decision: Decision, longest_row: int) -> Scratch:
+    block = _ROWS_IN_A_PYTHON_BLOCK if valuation.ball.kind == PLAIN_PYTHON else _ROWS_IN_A_BLOCK
+    groups = -(-max(block, int(np.diff(layout.stages.table_start).max())) // WIDTH) + 1
     numbers = np.zeros(groups * WIDTH, np.int64)
     return Scratch(
-        new_row_scratch(longest_row),
+        new_row_scratch(longest_row, len(decision.rules) * len(layout.agents)),
         new_stage_scratch(layout.stages, decision.notion, solving=decision.solved_track != GIVEN),
         numbers,
         numbers.reshape(groups, WIDTH),
@@ -111,14 +151,18 @@ def full_pass(
     `present` narrows the nodes among which the worst and best states are sought.
     """
     stages = layout.stages if present is None else layout.stages._replace(present=present)
+    valuation = valuation._replace(destinations=valuation.destinations._replace(present=stages.present))
     states = np.arange(len(layout.states))
+    _refuse_past_memory(layout, decision, 0)
     plan = new_plan(layout, decision, _unwritten(layout) if policy is None else policy.support)
     lengths = valuation.rows.stop - valuation.rows.start
     longest = max(1, int(lengths.max()))
     step_work = (int(lengths.sum()) + len(lengths)) * len(decision.rules) * len(layout.owner) // layout.layers + 1
     del lengths
     threads = min(thread_count(), len(states)) if step_work >= _WORK_FOR_THREADS else 1
-    scratches = [new_scratch(layout, decision, longest) for _ in range(threads)]
+    if valuation.ball.kind == PLAIN_PYTHON:
+        threads = 1  # a user's code need not be safe for threads
+    scratches = [new_scratch(layout, valuation, decision, longest) for _ in range(threads)]
     shares = threads * -(-step_work // (threads * _WORK_IN_A_CALL))
     parts = [part for part in np.array_split(states, shares) if len(part)] if shares > 1 else [states]
     stride, working = max(1, _WORK_IN_A_CALL // step_work) if len(parts) == 1 else 1, plan
@@ -159,7 +203,9 @@ def row_payoffs(valuation: Valuation, outlook: Outlook, rows: Ints, worst: Float
     groups = np.append(rows, np.repeat(rows[-1:], -len(rows) % WIDTH)).reshape(-1, WIDTH)
     payoffs = np.empty((len(valuation.sides), len(valuation.owner), groups.size))
     longest = int((valuation.rows.stop[rows] - valuation.rows.start[rows]).max(initial=1))
-    value_rows(valuation, outlook, groups, new_row_scratch(longest), payoffs, worst)
+    scratch = new_row_scratch(longest, outlook.values.shape[1])
+    prepare_step(valuation, outlook, scratch)
+    value_rows(valuation, outlook, groups, scratch, payoffs, worst)
     return payoffs
 
 

@@ -17,9 +17,9 @@ from drmg.model.mixture import multiply_out
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.stages import Stages, node_at
 from drmg.planning.backward import find_extremes
-from drmg.planning.passes import longest_row, new_valuation
+from drmg.planning.passes import game_valuation, longest_row
 from drmg.planning.row_values import value_rows
-from drmg.planning.valuation import MIDDLE, Outlook, new_row_scratch
+from drmg.planning.valuation import MIDDLE, Outlook, new_row_scratch, prepare_step
 from drmg.uncertainty.ball import Ball
 
 # Entries are valued in blocks of about this many rows.
@@ -41,7 +41,7 @@ def replayed_values(game: MarkovGame, policy: ReplayPolicy, ball: Ball, *, swaps
     if not outline.layout.matches(layout):
         raise DrmgError("V-learning's policy fits only a game with the same agents, states, actions and horizon")
     states, widest, most = len(layout.states), outline.menus.shape[2], int(layout.choices.max())
-    valuation, stages = new_valuation(layout, game.rows, ball, game.discount, sides=[MIDDLE, MIDDLE]), layout.stages
+    valuation, stages = game_valuation(game, ball, sides=[MIDDLE, MIDDLE]), layout.stages
     sums = _Sums(
         np.zeros((horizon + 1, states, 2 * agents)),
         np.zeros((horizon + 1, 2, 2 * agents)),
@@ -50,11 +50,12 @@ def replayed_values(game: MarkovGame, policy: ReplayPolicy, ball: Ball, *, swaps
     )
     groups = np.zeros((max(most, _ROWS_IN_A_BLOCK) // WIDTH + 2, WIDTH), np.int64)
     numbers, payoffs = groups.reshape(-1), np.zeros((2, agents, groups.size))
-    scratch, nothing = new_row_scratch(longest_row(game.rows)), np.zeros((0, 0))
+    scratch, nothing = new_row_scratch(longest_row(game.rows), 2 * agents), np.zeros((0, 0))
     outlooks = [Outlook(step, sums.values[step + 1], sums.extremes[step + 1]) for step in range(horizon)]
     list_rows, value, fold = direct(_list_rows), direct(value_rows), direct(_fold)
 
     def add(visits: Visits, step: int, first: int, stop: int) -> None:
+        prepare_step(valuation, outlooks[step], scratch)
         while first < stop:
             end, filled = list_rows(stages, step, visits.state, first, stop, numbers)
             value(valuation, outlooks[step], groups[:filled], scratch, payoffs, nothing)

@@ -7,11 +7,15 @@ from drmg.estimation.tails import lowest_mean, push_tails
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline
 from drmg.kernels.lane_math import exp, log, sort_lanes
-from drmg.kernels.lanes import WIDTH, Lanes, gather, greater, lesser, load, spread, sqrt, store, where
-from drmg.planning.valuation import DIFFERENCE, UPPER, Outlook, RowScratch, Valuation
-from drmg.uncertainty.ball import CONTAMINATION, KULLBACK_LEIBLER, TV_ANYWHERE, TV_ON_SUPPORT, KernelBall
+from drmg.kernels.lanes import WIDTH, Lanes, any_lane, gather, greater, lesser, load, spread, sqrt, store, where
+from drmg.planning.valuation import DIFFERENCE, UPPER, Outlook, RowScratch, Valuation, floor_by_table, lands_by_table
+from drmg.uncertainty.ball import CONTAMINATION, KULLBACK_LEIBLER, PLAIN_PYTHON, TV_ANYWHERE, TV_ON_SUPPORT, KernelBall
 from drmg.uncertainty.batch import variance_of
-from drmg.uncertainty.worst_case import worst_value
+from drmg.uncertainty.worst_case import radii_of, worst_value
+
+# KL's dual divides a logarithm near 0 by the tilt. A floor on the tilt, over the values' span, bounds the rounding.
+_LEAST_TILT = 1e-5
+_ROUNDING_OF_A_LOGARITHM = 1e-14
 
 
 @inline
@@ -46,6 +50,7 @@ def bound_tracks(
     player, players = valuation.owner[seat], len(valuation.ball.radii)
     slack, seen = gather(evidence.slack, groups, group, 0), visits > 0.0
     complete = gather(evidence.complete, groups, group, 0) > 0.0
+    radius = radii_of(valuation.ball, player, outlook.step, groups, group)
     width = spread(0.0)
     for track, side in enumerate(valuation.sides):
         column, end = valuation.sources[track] * players + player, HIGH if side == UPPER else LOW
@@ -58,29 +63,37 @@ def bound_tracks(
             furthest = furthest_value(valuation, outlook, player, column, end)
         unseen_reward = paid * gather(evidence.unseen_reward[end, seat], groups, group, 0)
 
+        unseen = unseen_reward + furthest
+        by_table = lands_by_table(valuation) and side != DIFFERENCE
+        floor = unseen
+        if by_table:
+            floor = floor_by_table(valuation, outlook, groups[group], seat, column, spread(np.inf), scratch.ranking)
+            # Every outcome, seen or not, is among those that mass can be moved to.
+            unseen = unseen if side == UPPER else greater(unseen, floor)
+        elif side == UPPER:  # only the states that are known to exist are sure to be open to the adversary
+            floor = unseen_reward + discount * outlook.extremes[LOW, column]
         # Sorted so that the end being bounded comes first, behind one line for all outcomes not yet seen.
-        order, lowest = -1.0 if side == UPPER else 1.0, spread(np.inf)
+        order = -1.0 if side == UPPER else 1.0
         for j in range(length):
             reward = paid * gather(evidence.seen_reward[end], scratch.reward_places, j, seat)
             value = reward + sign * discount * gather(outlook.values, scratch.value_places, j, column)
-            store(batch.values, j + 1, order * where(seen, value, unseen_reward + furthest))
+            value = where(seen, value, unseen)
+            store(batch.values, j + 1, order * value)
             store(batch.weights, j + 1, greater(load(scratch.counts, j) - 1.0, 0.0))
-            lowest = lesser(lowest, where(seen, reward, unseen_reward))
+            floor = lesser(floor, value)
         sort_lanes(batch.values[1:], batch.weights[1:], length)
         leader = load(batch.values, 1)
-        store(batch.values, 0, where(complete, leader, lesser(leader, order * (unseen_reward + furthest))))
+        store(batch.values, 0, where(complete, leader, lesser(leader, order * unseen)))
         for j in range(length + 1):
             store(batch.values, j, order * load(batch.values, j))
             store(scratch.spare, j, load(batch.weights, j))
         push_tails(batch.weights, length + 1, slack)
-
-        if side == UPPER:  # only what has been seen is sure to be open to the adversary
-            floor = lowest + discount * outlook.extremes[LOW, column]
-        else:
-            floor = where(complete, lowest, lesser(lowest, unseen_reward)) + furthest
-        bound = worst_value(valuation.ball, player, batch, length + 1, floor, False)
+        bound = worst_value(valuation.ball, player, outlook.step, groups[group], radius, batch, length + 1, floor)
         if side != UPPER:
-            bound = greater(bound, _by_the_mean(valuation.ball, player, length + 1, floor, slack, scratch))
+            bound = greater(bound, _by_the_mean(valuation.ball, radius, length + 1, floor, slack, scratch))
+        elif len(valuation.ball.row_radii) or valuation.ball.kind == PLAIN_PYTHON:
+            # A row never visited may stand for others, whose balls may be smaller than its own.
+            bound = where(seen, bound, unseen)
         bound *= sign
         if side == DIFFERENCE:
             bound = lesser(bound, width)
@@ -90,18 +103,24 @@ def bound_tracks(
 
 
 @inline
-def _by_the_mean(ball: KernelBall, player: int, length: int, floor: Lanes, slack: Lanes, scratch: RowScratch) -> Lanes:
+def _by_the_mean(
+    ball: KernelBall, radius: Lanes, length: int, floor: Lanes, slack: Lanes, scratch: RowScratch
+) -> Lanes:
     """A second lower bound, for the balls whose σ is built on one mean. The batch is sorted and pushed."""
-    values, radius, cap = scratch.batch.values, float(ball.radii[player]), spread(np.inf)
-    if ball.kind == CONTAMINATION or radius == 0.0:
+    values = scratch.batch.values
+    cap = spread(np.inf)
+    if ball.kind == CONTAMINATION or not any_lane(radius > 0.0):
         return (1.0 - radius) * lowest_mean(values, scratch.spare, length, cap, slack) + radius * floor
     if ball.kind == KULLBACK_LEIBLER:
         # Every tilt gives a bound, by KL's dual. Take about the one that suits the pushed distribution.
-        lowest, variance = load(values, 0), variance_of(scratch.batch, length)
-        tilt = sqrt(2.0 * radius / greater(variance, 1e-200))
+        lowest = load(values, 0)
+        span = greater(load(values, length - 1) - lowest, 1e-100)
+        tilt = sqrt(2.0 * lesser(radius, 1e50) / greater(variance_of(scratch.batch, length), 1e-200))
+        tilt = greater(tilt, _LEAST_TILT / span)
         for j in range(length):
             store(values, j, -exp(tilt * (lowest - load(values, j))))
-        return lowest - (log(-lowest_mean(values, scratch.spare, length, cap, slack)) + radius) / tilt
+        moment = -lowest_mean(values, scratch.spare, length, cap, slack)
+        return lowest - (log(moment) + radius + _ROUNDING_OF_A_LOGARITHM) / tilt
     if ball.kind not in (TV_ANYWHERE, TV_ON_SUPPORT):
         return -cap
     # Every cap gives a bound, by TV's dual. Take the one that suits the pushed distribution.

@@ -1,10 +1,11 @@
 """Valuing rows, eight at a time."""
 
+import numba
 import numpy as np
 
 from drmg.estimation.evidence import HIGH, LOW
 from drmg.kernels.arrays import Floats, Ints
-from drmg.kernels.compiling import inline, kernel
+from drmg.kernels.compiling import allocating, inline, kernel
 from drmg.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -21,6 +22,7 @@ from drmg.kernels.lanes import (
     where,
 )
 from drmg.model.rows import Rows
+from drmg.planning.python_balls import fill_payoffs
 from drmg.planning.row_bounds import bound_tracks, conceivable
 from drmg.planning.valuation import (
     CONSTANT,
@@ -37,10 +39,12 @@ from drmg.planning.valuation import (
     Outlook,
     RowScratch,
     Valuation,
+    floor_by_table,
+    lands_by_table,
 )
 from drmg.uncertainty.ball import PLAIN_PYTHON
-from drmg.uncertainty.batch import variance_of
-from drmg.uncertainty.worst_case import worst_value
+from drmg.uncertainty.batch import span_of, variance_of
+from drmg.uncertainty.worst_case import compiled_worst_value, radii_of
 
 # Arrays longer than this are fetched a few groups before they are needed.
 _FITS_IN_CACHE, _LOOK_AHEAD = 300_000, 2
@@ -55,12 +59,14 @@ def value_rows(
     If `worst` (seats, outcomes + rows) is not empty, it gets the first track's worst distributions: each
     outcome's probability and, after all outcomes, each row's free mass.
     """
+    if valuation.ball.kind == PLAIN_PYTHON and valuation.method != WITHIN_SETS:
+        _call_python(valuation, outlook, groups, payoffs)
+        if valuation.method != WITH_BONUS:
+            return
     for group in range(len(groups)):
         if len(valuation.rows.weight) > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
             _fetch(valuation.rows, groups[group + _LOOK_AHEAD], outlook.values)
         length, visits = _load_rows(valuation.rows, outlook.values.shape[1], groups, group, scratch)
-        for j in range(length if valuation.ball.kind == PLAIN_PYTHON else 0):
-            store_whole(scratch.batch.states, j, gather(valuation.rows.next_state, scratch.positions, j, 0))
         if valuation.method != WITHIN_SETS:
             share = 1.0 / greater(visits, 1e-300)
             for j in range(length):
@@ -70,11 +76,17 @@ def value_rows(
             if valuation.method == WITHIN_SETS:
                 bound_tracks(valuation, outlook, groups, group, seat, length, visits, scratch, payoffs)
                 continue
-            _value_tracks(valuation, outlook, group, seat, length, scratch, payoffs, len(worst) > 0)
+            floor = _value_tracks(valuation, outlook, groups, group, seat, length, scratch, payoffs, len(worst) > 0)
             if valuation.method == WITH_BONUS:
-                _add_bonus(valuation, outlook, groups, group, seat, length, visits, scratch, payoffs)
+                _add_bonus(valuation, outlook, groups, group, seat, length, visits, floor, scratch, payoffs)
             if len(worst):
                 _keep_distributions(valuation.rows, groups[group], length, scratch.batch.worst, worst[seat])
+
+
+@allocating
+def _call_python(valuation: Valuation, outlook: Outlook, groups: Ints, payoffs: Floats) -> None:
+    with numba.objmode():
+        fill_payoffs(valuation, outlook, groups.ravel(), payoffs)
 
 
 @inline
@@ -110,18 +122,25 @@ def _load_rows(rows: Rows, columns: int, groups: Ints, group: int, scratch: RowS
 def _value_tracks(
     valuation: Valuation,
     outlook: Outlook,
+    groups: Ints,
     group: int,
     seat: int,
     length: int,
     scratch: RowScratch,
     payoffs: Floats,
     explain: bool,
-) -> None:
-    batch, player, discount = scratch.batch, valuation.owner[seat], valuation.discount
-    value = reward = spread(0.0)
+) -> Lanes:
+    """Returns the last track's floor: what freely moved mass earns."""
+    batch = scratch.batch
+    ball = valuation.ball
+    player = valuation.owner[seat]
+    discount = valuation.discount
+    radius = radii_of(ball, player, outlook.step, groups, group)
+    value = reward = floor = spread(0.0)
     for track, source in enumerate(valuation.sources):
         if track == 0 or source != valuation.sources[track - 1]:
-            column, lowest = source * len(valuation.ball.radii) + player, spread(np.inf)
+            column = source * len(ball.radii) + player
+            lowest = spread(np.inf)
             for j in range(length):
                 if j == 0 or not valuation.rows.one_reward:
                     reward = gather(valuation.rows.reward, scratch.reward_places, j, seat)
@@ -130,8 +149,17 @@ def _value_tracks(
                 if track == 0:
                     store(scratch.spare, j, load(batch.values, j))
             floor = lowest + discount * outlook.extremes[LOW, column]
-            value = worst_value(valuation.ball, player, batch, length, floor, explain)
-        store(payoffs[track, seat], group * WIDTH, value)
+            if lands_by_table(valuation):
+                # A row with no counts yet has read some other row's reward.
+                paid = where(load(scratch.counts, 0) > 0.0, lowest, np.inf)
+                floor = floor_by_table(valuation, outlook, groups[group], seat, column, paid, scratch.ranking)
+                floor = where(floor < np.inf, floor, load(batch.values, 0))
+                floor = where(paid < np.inf, lesser(floor, span_of(batch.values, length)[0]), floor)
+            if ball.kind != PLAIN_PYTHON:
+                value = compiled_worst_value(ball.kind, ball.free, radius, batch, length, floor, explain)
+        if ball.kind != PLAIN_PYTHON:
+            store(payoffs[track, seat], group * WIDTH, value)
+    return floor
 
 
 @inline
@@ -143,6 +171,7 @@ def _add_bonus(
     seat: int,
     length: int,
     visits: Lanes,
+    floor: Lanes,
     scratch: RowScratch,
     payoffs: Floats,
 ) -> None:
@@ -164,6 +193,8 @@ def _add_bonus(
     else:
         low = conceivable(valuation, outlook, groups, group, seat, first, LOW)
         high = conceivable(valuation, outlook, groups, group, seat, first, HIGH)
+        if lands_by_table(valuation):
+            low = lesser(low, floor)
     terms, share = valuation.bonus[player], 1.0 / greater(visits, 1.0)
     bonus = terms[PER_DEVIATION] * sqrt(variance * share) + terms[PER_WIDTH] * width + terms[CONSTANT]
     bonus += (terms[PER_VISIT] + terms[PER_SURPRISE] * (high - low)) * share

@@ -12,7 +12,7 @@ from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Policy
 from drmg.planning.backward import FOLLOW
 from drmg.planning.linear import solve_linear
-from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
+from drmg.planning.passes import full_pass, game_valuation, new_decision, notion_of
 from drmg.uncertainty.ball import Ball
 
 
@@ -44,7 +44,7 @@ def solve(game: MarkovGame | LinearGame, ball: Ball, equilibrium: str = "cce") -
         return Solution(policy, game.initial @ values[0], values, ball, equilibrium.lower())
     layout = known_game(game).layout
     decision = new_decision(notion_of(equilibrium, layout), [FOLLOW], solved_track=0)
-    plan = full_pass(layout, new_valuation(layout, game.rows, ball, game.discount), decision)
+    plan = full_pass(layout, game_valuation(game, ball), decision)
     return Solution(Policy(layout, plan.support), game.initial @ plan.values[0], plan.values, ball, equilibrium.lower())
 
 

@@ -9,15 +9,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Floats, Ints, floats, ints, runs
-from drmg.model.columns import label_column
 from drmg.model.errors import DrmgError, real_number
+from drmg.model.frames import action_columns, label_column
 from drmg.model.game import MarkovGame
-from drmg.model.game_table import action_columns
 from drmg.model.policy import Policy
 from drmg.model.replay import ReplayPolicy
 from drmg.planning.evaluation import AnyPolicy, Evaluation, evaluate
 from drmg.planning.solution import solve
 from drmg.uncertainty.ball import Ball
+from drmg.uncertainty.radii import RowRadii
 
 _DEFAULT_RADII = np.linspace(0.0, 2.0, 9)  # in multiples of the ball's own
 
@@ -38,6 +38,7 @@ class Stress:
     agents: tuple[str, ...]
     ball: Ball
     equilibrium: str
+    radius: float  # the ball's largest
 
     def __repr__(self) -> str:
         return f"<Stress under {self.ball!r}: {self.table['radius'].nunique()} radii>"
@@ -56,9 +57,9 @@ def stress(
     largest, and the others keep their proportions.
     """
     check = evaluate(game, policy, ball, equilibrium)
-    own, markov = ball.radii(len(game.agents)), not isinstance(policy, ReplayPolicy)
-    shares = own / own.max() if own.any() else np.ones(len(own))
-    balls = {radius: ball.with_radius((radius * shares).tolist()) for radius in _radii(ball, own.max(), radii)}
+    own = ball.largest_radii(game.layout)
+    markov = not isinstance(policy, ReplayPolicy)
+    balls = {radius: _resized(ball, own, radius) for radius in _radii(ball, own.max(), radii)}
     policies = {
         "given": check.policy if markov else policy,
         "ordinary": solve(game, ball.with_radius(0.0), equilibrium).policy,
@@ -72,7 +73,16 @@ def stress(
     table = pd.DataFrame(lines, columns=["radius", "policy", "gap", *(f"value_{agent}" for agent in game.agents)])
     by_rows = isinstance(game, MarkovGame) and game.layout.headcount.max() == 1
     transitions = _harmful_transitions(check) if markov and by_rows else None
-    return Stress(table, transitions, game.agents, ball, check.equilibrium)
+    return Stress(table, transitions, game.agents, ball, check.equilibrium, float(own.max()))
+
+
+def _resized(ball: Ball, own: Floats, radius: float) -> Ball:
+    """The ball whose largest radius is `radius`, with the others in proportion."""
+    if not own.any():
+        return ball.with_radius(radius)
+    if isinstance(ball.radius, RowRadii):
+        return ball.with_radius(ball.radius.scaled(radius / own.max()))  # type: ignore[arg-type]
+    return ball.with_radius((radius * (own / own.max())).tolist())
 
 
 def _radii(ball: Ball, own: float, given: Any) -> list[float]:

@@ -6,9 +6,14 @@ A backward pass carries several *tracks* of values at once, such as an upper and
 
 from typing import NamedTuple
 
+import numpy as np
+
 from drmg.estimation.evidence import Evidence
 from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.compiling import inline
+from drmg.kernels.lanes import Lanes, load, store
 from drmg.model.rows import Rows
+from drmg.planning.landing import Destinations, Ranking, find_floors, new_ranking, rank_states
 from drmg.uncertainty.ball import KernelBall
 from drmg.uncertainty.batch import Batch, new_batch
 
@@ -31,6 +36,7 @@ class Valuation(NamedTuple):
     method: int
     rows: Rows
     ball: KernelBall
+    destinations: Destinations
     discount: float
     owner: Ints  # (seats,)
     sides: Ints  # (tracks,)
@@ -47,6 +53,7 @@ class RowScratch(NamedTuple):
     value_places: Ints  # (outcomes, WIDTH): where its next state's values start, likewise
     spare: Floats  # (outcomes, WIDTH): keeps what the batch is about to lose
     counts: Floats  # (outcomes, WIDTH): its weight there, or 0 past the row's end
+    ranking: Ranking
 
 
 class Outlook(NamedTuple):
@@ -57,8 +64,31 @@ class Outlook(NamedTuple):
     extremes: Floats  # (2, tracks * players): the lowest and highest over the states
 
 
-def new_row_scratch(longest: int) -> RowScratch:
+def new_row_scratch(longest: int, columns: int) -> RowScratch:
+    """For rows of up to `longest` outcomes, and next values in this many columns."""
     batch = new_batch(longest)
-    return RowScratch(
-        batch, batch.states.copy(), batch.states.copy(), batch.states.copy(), batch.values.copy(), batch.weights.copy()
-    )
+    positions, reward_places, value_places = np.zeros((3, *batch.values.shape), np.int64)
+    spare, counts = np.zeros((2, *batch.values.shape))
+    return RowScratch(batch, positions, reward_places, value_places, spare, counts, new_ranking(columns))
+
+
+@inline
+def lands_by_table(valuation: Valuation) -> bool:
+    """Whether what freely moved mass earns depends on where it lands."""
+    return valuation.ball.free and len(valuation.destinations.rewards.arrival) > 0
+
+
+@inline
+def floor_by_table(
+    valuation: Valuation, outlook: Outlook, rows: Ints, seat: int, column: int, paid: Lanes, ranking: Ranking
+) -> Lanes:
+    """The least that freely moved mass can earn from eight rows, each known to pay as little as `paid`."""
+    store(ranking.floors, 0, paid)
+    find_floors(valuation.destinations, valuation.discount, outlook.step, outlook.values, rows, seat, column, ranking)
+    return load(ranking.floors, 0)
+
+
+def prepare_step(valuation: Valuation, outlook: Outlook, scratch: RowScratch) -> None:
+    """What Python must call before `value_rows`, whenever the next values have changed."""
+    if len(valuation.destinations.rewards.arrival):
+        rank_states(valuation.destinations, valuation.discount, outlook.step, outlook.values, scratch.ranking)

@@ -1,55 +1,68 @@
 """The dynamics that hurt one agent most, as a game that can be played."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from drmg.kernels.arrays import indices, runs, starts_of
+from drmg.kernels.arrays import Floats, Ints, indices, runs, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.planning.backward import Plan
-from drmg.planning.passes import new_valuation, outlook_of, row_payoffs
+from drmg.planning.passes import game_valuation, outlook_of, row_payoffs
+from drmg.planning.python_balls import landings, worst_outcomes
+from drmg.planning.valuation import Outlook, Valuation
 from drmg.uncertainty.ball import Ball
 
 
 def worst_model(game: MarkovGame, ball: Ball, plan: Plan, agent: int) -> MarkovGame:
-    """The worst case against the plan's first track. Free mass pays everyone as the agent's lowest-paid outcome."""
-    layout, stepwise, states = game.layout, game.layout.by_step(), np.arange(len(game.states))
+    """The worst case against the plan's first track."""
+    layout = game.layout
     if layout.headcount.max() > 1:
         raise DrmgError("one agent's worst case cannot be written as counts; write the game out by joint action")
-    outcomes, lengths = len(game.probability), np.diff(game.outcome_start)
-    size = (outcomes + layout.row_count) * (layout.horizon // layout.layers)
+    size = (len(game.probability) + layout.row_count) * (layout.horizon // layout.layers)
     limits.refuse_past(limits.MOST_TRANSITIONS, size, "the worst-case model's transitions")
-    poorest = np.lexsort((game.reward[:, agent], np.repeat(np.arange(len(lengths)), lengths)))[game.outcome_start[:-1]]
-
-    sizes = np.zeros(stepwise.row_count, np.int64)
+    limits.refuse_past_memory(size * (60 + 24 * len(game.agents)), "the worst-case model")
+    stepwise = layout.by_step()
+    states = np.arange(len(game.states))
+    valuation = game_valuation(game, ball)
+    find = worst_outcomes if ball.is_python else _compiled_worst_outcomes
+    pieces = []
     for step in range(layout.horizon):
-        sizes[stepwise.rows_at(step, states)] = lengths[layout.rows_at(step, states)] + 1
-    starts = starts_of(sizes)
-    next_state, probability, reward = (np.zeros(size, np.int32), np.zeros(size), np.zeros((size, len(game.agents))))
-
-    valuation = new_valuation(layout, game.rows, ball, game.discount)
-    worst = np.zeros((len(game.agents), outcomes + layout.row_count))
-    for step in range(layout.horizon):
-        rows, targets = layout.rows_at(step, states), stepwise.rows_at(step, states)
-        row_payoffs(valuation, outlook_of(plan, step), rows, worst)
-        source, place = runs(game.outcome_start[rows], lengths[rows]), runs(starts[targets], lengths[rows])
-        next_state[place], probability[place], reward[place] = (
-            game.next_state[source],
-            worst[agent, source],
-            game.reward[source],
-        )
-        present = layout.present[layout.nodes(min(step + 1, layout.horizon - 1), states)]
-        free = starts[targets + 1] - 1
-        next_state[free] = np.argmin(np.where(present, plan.values[step + 1, :, agent], np.inf))
-        probability[free], reward[free] = worst[agent, outcomes + rows], game.reward[poorest[rows]]
-    name = f"{game.name}, worst case for {game.agents[agent]}"
+        rows = layout.rows_at(step, states)
+        outlook = outlook_of(plan, step)
+        stepwise_rows = stepwise.rows_at(step, states)
+        for row, next_state, outcome, probability in find(valuation, outlook, rows, agent):
+            free = next_state < 0
+            next_state[free] = landings(valuation, outlook, row[free], agent, agent)[1]
+            reward = game.reward[np.where(outcome < 0, game.outcome_start[row], outcome)]
+            if not game.fixed_rewards and (moved := outcome < 0).any():
+                reward[moved] = game.moved_rewards.to_states(step, row[moved], next_state[moved], layout.owner)
+            pieces.append((stepwise_rows[np.searchsorted(rows, row)], next_state, probability, reward))
+    row, next_state, probability, reward = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(row, kind="stable")
     return MarkovGame.from_rows(
         stepwise,
-        starts,
-        indices(next_state),
-        probability,
-        reward,
+        starts_of(np.bincount(row, minlength=stepwise.row_count)),
+        indices(next_state[order]),
+        probability[order],
+        reward[order],
         initial=game.initial,
         discount=game.discount,
-        name=name,
+        name=f"{game.name}, worst case for {game.agents[agent]}",
+        fixed_rewards=game.fixed_rewards,
     )
+
+
+def _compiled_worst_outcomes(
+    valuation: Valuation, outlook: Outlook, numbers: Ints, seat: int
+) -> Iterator[tuple[Ints, Ints, Ints, Floats]]:
+    """As `worst_outcomes`, for a compiled ball."""
+    rows = valuation.rows
+    worst = np.zeros((len(valuation.owner), len(rows.weight) + len(rows.start)))
+    row_payoffs(valuation, outlook, numbers, worst)
+    lengths = rows.stop[numbers] - rows.start[numbers]
+    outcome = runs(rows.start[numbers], lengths)
+    yield np.repeat(numbers, lengths), rows.next_state[outcome].astype(np.int64), outcome, worst[seat, outcome]
+    freed = numbers[worst[seat, len(rows.weight) + numbers] > 0]
+    yield freed, np.full(len(freed), -1), np.full(len(freed), -1), worst[seat, len(rows.weight) + freed]

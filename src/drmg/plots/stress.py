@@ -1,6 +1,5 @@
 """Worst-case values and gaps against the radius."""
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -18,7 +17,7 @@ _MOST_AGENTS = 5
 
 def plot_stress(result: Stress, column: str = "gap", axes: Axes | None = None) -> Axes:
     """One column of the table, "gap" or "value_<agent>", for the three policies."""
-    axes, radius = axes_or_new(axes), float(np.max(result.ball.radius))
+    axes, radius = axes_or_new(axes), result.radius
     for name, (label, dashes, width, shade) in _LINES.items():
         lines = result.table[result.table["policy"] == name]
         axes.plot(lines["radius"], lines[column], dashes, linewidth=width, color=shade, label=label, marker=".")

@@ -2,21 +2,15 @@
 
 import numpy as np
 
-from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import Lanes, any_lane, greater, lesser, load, spread, sqrt, store, where
+from drmg.kernels.arrays import Floats
+from drmg.kernels.compiling import direct, inline, kernel
+from drmg.kernels.lanes import WIDTH, Lanes, any_lane, greater, lesser, load, spread, sqrt, store, where
 from drmg.uncertainty.ball import CHI_SQUARE, Ball
-from drmg.uncertainty.batch import Batch
-
-
-class ChiSquare(Ball):
-    """Σ (q − p)² / p is at most `radius`. The worst case stays on the row's own outcomes."""
-
-    kind = CHI_SQUARE
-    depends_on_values_alone = True
+from drmg.uncertainty.batch import Batch, load_table, unload_table
 
 
 @inline
-def worst_chi_square(batch: Batch, length: int, radius: float, explain: bool) -> Lanes:
+def worst_chi_square(batch: Batch, length: int, radius: Lanes, explain: bool) -> Lanes:
     """The worst q is proportional to p (t − V)₊.
 
     On a guess of the outcomes below t, with mass M, mean μ and deviation s, the radius is met at
@@ -53,3 +47,25 @@ def worst_chi_square(batch: Batch, length: int, radius: float, explain: bool) ->
             store(batch.worst, j, ratio * load(weights, j))
         store(batch.worst, length, spread(0.0))
     return lowest + greater(mean - deviation * stretch, 0.0)
+
+
+@kernel
+def _worst_of_table(
+    table: Floats, radius: float, free: bool, work: Floats, worst: Floats, distributions: Floats
+) -> None:
+    for first in range(0, len(worst), WIDTH):
+        batch, length, _ = load_table(table, first, work)
+        found = worst_chi_square(batch, length, spread(radius), True) if length else spread(0.0)
+        unload_table(first, work, length, found, worst, distributions)
+
+
+class ChiSquare(Ball):
+    """Σ (q − p)² / p is at most `radius`. The worst case stays on the row's own outcomes.
+
+    >>> ChiSquare(0.25).worst_case([0.5, 0.5], [0, 8]).value
+    2.0
+    """
+
+    kind = CHI_SQUARE
+    depends_on_values_alone = True
+    table_kernel = staticmethod(direct(_worst_of_table))

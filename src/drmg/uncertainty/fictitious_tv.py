@@ -1,8 +1,12 @@
 """The fictitious total variation ball, which defines a different game from the others."""
 
-from drmg.kernels.arrays import Floats
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
+
 from drmg.model.errors import DrmgError
-from drmg.uncertainty.ball import Ball, KernelBall
+from drmg.model.layout import Layout
+from drmg.uncertainty.ball import Ball, KernelBall, WorstCase
 
 
 class FictitiousTV(Ball):
@@ -16,12 +20,19 @@ class FictitiousTV(Ball):
     depends_on_values_alone = True
     largest_radius = 1.0
 
+    def __init_subclass__(cls) -> None:
+        if {"worst_distribution", "worst_distributions", "worst_values"} & vars(cls).keys():
+            raise DrmgError("FictitiousTV values no single row, so a subclass cannot replace that; subclass Ball")
+
     def refusal(self) -> DrmgError:
         return DrmgError(
             f"{self!r} is centred on a row averaged over the other agents' play, so only drmg.evaluate's values and "
             'gains, and drmg.learn_generative(algorithm="q-ftrl"), take it; TV puts a ball around each joint action'
         )
 
-    def for_kernels(self, radii: Floats) -> KernelBall:
+    def worst_case(self, probabilities: ArrayLike, values: ArrayLike, agent: int | str = 0) -> WorstCase:
+        raise self.refusal()
+
+    def for_kernels(self, agents: Sequence[str], layout: Layout | None = None) -> KernelBall:
         """Everything that values rows one by one comes through here."""
         raise self.refusal()

@@ -2,26 +2,20 @@
 
 import numpy as np
 
-from drmg.kernels.compiling import inline
+from drmg.kernels.arrays import Floats
+from drmg.kernels.compiling import direct, inline, kernel
 from drmg.kernels.lane_math import exp, log
-from drmg.kernels.lanes import Lanes, any_lane, greater, lesser, load, spread, sqrt, store, where
+from drmg.kernels.lanes import WIDTH, Lanes, any_lane, greater, lesser, load, spread, sqrt, store, where
 from drmg.uncertainty.ball import KULLBACK_LEIBLER, Ball
-from drmg.uncertainty.batch import Batch
+from drmg.uncertainty.batch import Batch, load_table, unload_table
 
 _MOST_STEPS = 200
 # Below this tilt the series in √ρ is exact to 1e-12 of the values' range, and log Z is mostly rounding.
 _SLIGHT = 1e-5
 
 
-class KL(Ball):
-    """KL(worst ‖ nominal) is at most `radius`. The worst case stays on the row's own outcomes."""
-
-    kind = KULLBACK_LEIBLER
-    depends_on_values_alone = True
-
-
 @inline
-def worst_kl(batch: Batch, length: int, radius: float, explain: bool) -> Lanes:
+def worst_kl(batch: Batch, length: int, radius: Lanes, explain: bool) -> Lanes:
     """The worst q is proportional to p exp(−βV), with the tilt β at which KL(q ‖ p) = ρ.
 
     Halley's method finds β inside a bracket. The value comes from the dual, −(log Z + ρ) / β, whose error is
@@ -42,7 +36,9 @@ def worst_kl(batch: Batch, length: int, radius: float, explain: bool) -> Lanes:
         store(scaled, j, excess)
         mean += weight * excess
         at_lowest += where(excess > 0.0, 0.0, weight)
-    saturated = at_lowest >= np.exp(-radius) - 1e-15 * min(radius, np.exp(-radius))
+    # With this much mass on the lowest value, the ball holds a distribution with all of it there.
+    enough = where(radius < 700.0, exp(-lesser(radius, 700.0)), 0.0)
+    saturated = at_lowest >= enough - 1e-15 * lesser(radius, enough)
     saturated = saturated | (span <= 0.0)
     for j in range(length):
         centred = load(scaled, j) - mean
@@ -95,3 +91,25 @@ def worst_kl(batch: Batch, length: int, radius: float, explain: bool) -> Lanes:
             store(batch.worst, j, load(batch.worst, j) / total)
         store(batch.worst, length, spread(0.0))
     return lowest + span * where(saturated, 0.0, lesser(greater(value, 0.0), mean))
+
+
+@kernel
+def _worst_of_table(
+    table: Floats, radius: float, free: bool, work: Floats, worst: Floats, distributions: Floats
+) -> None:
+    for first in range(0, len(worst), WIDTH):
+        batch, length, _ = load_table(table, first, work)
+        found = worst_kl(batch, length, spread(radius), True) if length else spread(0.0)
+        unload_table(first, work, length, found, worst, distributions)
+
+
+class KL(Ball):
+    """KL(worst ‖ nominal) is at most `radius`. The worst case stays on the row's own outcomes.
+
+    >>> round(KL(0.1).worst_case([0.5, 0.5], [0, 8]).value, 3)
+    2.242
+    """
+
+    kind = KULLBACK_LEIBLER
+    depends_on_values_alone = True
+    table_kernel = staticmethod(direct(_worst_of_table))

@@ -65,7 +65,7 @@ def run_course(
     unit = "episodes" if algorithm.access == "online" else "samples"
     notion, budget = one_of("equilibrium", equilibrium, NOTIONS), whole_number(unit, budget, 1)
     target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
-    task = Task(algorithm.name, sampler_of(game, seed), ball, notion, budget, target)
+    task = Task(algorithm.name, sampler_of(game, seed, ball.may_leave_support), ball, notion, budget, target)
     history: list[dict[str, float]] = []
 
     def result(certificate: Certificate | None, stopped: str) -> Run:

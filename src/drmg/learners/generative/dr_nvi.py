@@ -6,6 +6,7 @@ from drmg.learners.history import by_agent
 from drmg.model.errors import DrmgError, flag
 from drmg.model.policy import Policy
 from drmg.planning.backward import FOLLOW
+from drmg.planning.knowledge import likely_moved_rewards
 from drmg.planning.passes import full_pass, new_decision, new_valuation, notion_of
 
 
@@ -19,7 +20,13 @@ def dr_nvi(task: Task, *, stationary: bool | None = None, noisy_rewards: bool = 
     decision = new_decision(notion_of(task.equilibrium, layout), [FOLLOW], solved_track=0)
     for halvings in reversed(range(each.bit_length())):
         survey.take_equally((each >> halvings) * survey.rows - survey.counts.samples)
-        estimate = new_valuation(layout, survey.counts.rows(survey.rows), task.ball, task.sampler.discount)
+        estimate = new_valuation(
+            layout,
+            survey.counts.rows(survey.rows),
+            task.ball,
+            task.sampler.discount,
+            moved=likely_moved_rewards(survey.briefing, survey.counts, task.ball),
+        )
         plan = full_pass(layout, estimate, decision)
         values = task.sampler.initial @ plan.values[0]
         yield Checkpoint(Policy(layout, plan.support), by_agent("estimate", layout.agents, values))

@@ -18,11 +18,11 @@ from drmg.model import limits
 from drmg.model.errors import ContradictionError, DrmgError, flag, one_of, whole_number
 from drmg.model.mixture import MixturePolicy
 from drmg.model.rows import pick
-from drmg.uncertainty.ball import CONTAMINATION, KernelBall
+from drmg.uncertainty.ball import CONTAMINATION, PLAIN_PYTHON, KernelBall
 from drmg.uncertainty.batch import Batch, new_batch
 from drmg.uncertainty.fictitious_tv import FictitiousTV
 from drmg.uncertainty.tv import TV
-from drmg.uncertainty.worst_case import worst_value
+from drmg.uncertainty.worst_case import compiled_worst_value
 
 # With T draws for each cell, there are this many times √T rounds, and about this many probabilities at most.
 _ROUNDS, _LARGEST_POLICY = 16.0, 30_000_000
@@ -58,9 +58,11 @@ def q_ftrl(
     task.require_notion("cce")
     theory = one_of("constants", constants, ("practical", "theory")) == "theory"
     sampler, outline, fictitious = task.sampler, task.sampler.outline, isinstance(task.ball, FictitiousTV)
-    frame, (_, agents, widest), radii = outline.frame, outline.menus.shape, task.ball.radii(len(outline.agents))
+    frame, (_, agents, widest), radii = outline.frame, outline.menus.shape, task.ball.radii(outline.agents)
     horizon, states = frame.horizon, len(frame.states)
-    ball = (TV(task.ball.radius) if fictitious else task.ball).for_kernels(radii)
+    ball = (TV(radii) if fictitious else task.ball).for_kernels(outline.agents)
+    if ball.kind == PLAIN_PYTHON:
+        raise DrmgError(f"q-ftrl is built on the formulas of its two balls, so it cannot take {task.ball!r}")
 
     cell_count = int(outline.options.sum()) * horizon // frame.layers
     each = task.budget // cell_count
@@ -174,7 +176,9 @@ def _estimate(
                         least = min(least, rewards[cell * draws + j, agent])
                     paid += (1.0 - moved) * total + moved * repeats * least
                 latest[cells.state[cell], agent, cells.place[cell]] = paid / draws
-            store(batch.values, 0, worst_value(ball, agent, batch, draws, spread(lowest[agent]), False))
+            radius = spread(ball.radii[agent])
+            worst = compiled_worst_value(ball.kind, ball.free, radius, batch, draws, spread(lowest[agent]), False)
+            store(batch.values, 0, worst)
             for cell in range(first, min(first + WIDTH, stop)):
                 latest[cells.state[cell], agent, cells.place[cell]] += batch.values[0, cell - first]
 

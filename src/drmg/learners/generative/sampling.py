@@ -58,9 +58,9 @@ class Sampler(ABC):
         return np.asarray(lasting[:, None, None] * np.array(span))
 
 
-def sampler_of(source: object, seed: int) -> Sampler:
+def sampler_of(source: object, seed: int, ball_moves_mass: bool = False) -> Sampler:
     if isinstance(source, MarkovGame):
-        return _GameSampler(source, seed)
+        return _GameSampler(source, seed, ball_moves_mass)
     if isinstance(source, Simulator):
         return _FunctionSampler(source, seed)
     raise DrmgError(
@@ -71,9 +71,9 @@ def sampler_of(source: object, seed: int) -> Sampler:
 
 
 class _GameSampler(Sampler):
-    def __init__(self, game: MarkovGame, seed: int) -> None:
+    def __init__(self, game: MarkovGame, seed: int, ball_moves_mass: bool) -> None:
         super().__init__(seed)
-        self._rows, self._briefing = game.rows, Briefing.of(game)
+        self._rows, self._briefing = game.rows, Briefing.of(game, ball_moves_mass)
         self.discount, self.initial, self.reward_range = game.discount, game.initial, self._briefing.reward_range
         self.fixed_rewards = self._briefing.rewards is not None
         self._draw_joint = direct(_draw_joint)

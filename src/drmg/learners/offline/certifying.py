@@ -17,7 +17,7 @@ from drmg.model import limits
 from drmg.model.columns import naming_source
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Layout
-from drmg.model.log_layout import Moves, allow_moves, choices_in, layout_of, menus_of, moves_of
+from drmg.model.log_layout import Moves, allow_moves, choices_in, layout_of, listed_labels, menus_of, moves_of
 from drmg.model.log_table import log_from_table
 from drmg.model.mixture import MixturePolicy
 from drmg.model.policy import Entries, Policy
@@ -53,18 +53,21 @@ def certify(
     """
     facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
     certifiable(ball)
+    listed = list(listed_labels([actions, states]))
     if isinstance(policy, pd.DataFrame | str | os.PathLike):
-        policy = policy_from_table(as_frame(policy), None, horizon)
+        policy = policy_from_table(as_frame(policy), None, horizon, listed)
     elif isinstance(policy, MixturePolicy | ReplayPolicy):
         policy = policy_for(policy.outline.layout, policy, CCE)
+    if isinstance(policy, Policy):
+        listed += [policy.layout.states, *policy.layout.actions]
     with naming_source(frame := as_frame(log)):
-        steps = log_from_table(frame, horizon)
+        steps = log_from_table(frame, horizon, shared=shares_counts(stationary), listed=listed)
         menus = menus_of(steps, actions)
     moves = moves_of(policy, steps, menus)
     if actions is None:
         allow_moves(menus, moves)
     with naming_source(frame):
-        layout = layout_of(steps, menus, stationary=shares_counts(stationary))
+        layout = layout_of(steps, menus, stationary=shares_counts(stationary), moves=moves)
         knowledge = examine(
             steps, layout, ball, equilibrium, facts, reward_range, discount, actions_declared=actions is not None
         ).knowledge
@@ -107,7 +110,7 @@ def _without(knowledge: Knowledge, forgotten: Flags) -> Knowledge:
     knowledge.evidence  # noqa: B018  The declared facts are checked against all the data.
     layout, tally = knowledge.layout, knowledge.counts.tally
     sizes = layout.choices.T.ravel()
-    limits.refuse_past(limits.MOST_LEARNED_ROWS, sizes.sum(), "the rows of all steps")
+    limits.refuse_past_learned_rows(sizes.sum(), len(layout.owner))
     state, step = np.divmod(np.arange(len(sizes)), layout.horizon)
     row, kept = runs(layout.row_start[layout.nodes(step, state)], sizes), np.repeat(~forgotten.T.ravel(), sizes)
     rows = tally.rows._replace(start=tally.rows.start[row] * kept, stop=tally.rows.stop[row] * kept)

@@ -11,7 +11,7 @@ from drmg.learners.history import proved_figures
 from drmg.learners.offline.logged import Table, as_frame, examine
 from drmg.learners.run import Run
 from drmg.model.columns import naming_source
-from drmg.model.log_layout import layout_of, menus_of
+from drmg.model.log_layout import layout_of, listed_labels, menus_of
 from drmg.model.log_table import log_from_table
 from drmg.planning.certificate import certificate_for
 from drmg.planning.knowledge import certifiable
@@ -49,7 +49,9 @@ def learn_offline(
     chosen.check_options(settings)
     facts, frame = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards), as_frame(log)
     with naming_source(frame):
-        steps = log_from_table(frame, horizon)
+        steps = log_from_table(
+            frame, horizon, shared=shares_counts(stationary), listed=listed_labels([actions, states])
+        )
         layout = layout_of(steps, menus_of(steps, actions), stationary=shares_counts(stationary))
         logged = examine(
             steps, layout, ball, equilibrium, facts, reward_range, discount, actions_declared=actions is not None

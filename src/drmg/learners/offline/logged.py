@@ -61,16 +61,23 @@ def examine(
     """Count a log's steps, test them against the assumptions, and list those."""
     span = checked_reward_range(reward_range, len(log.agents))
     briefing = Briefing(layout, real_number("discount", discount, 0.0, 1.0), span)
-    ball.radii(len(log.agents))
-    log.check_rewards(span)
+    ball.check_agents(log.agents)
+    log = log.within(span)
     row = rows_in(layout, log, log.state, log.actions)
     counts = tested_counts(briefing, log, row, log.next_state, log.rewards, noisy=facts.noisy_rewards)
     starts = count_starts(Counts(1, len(log.agents)), log.state[log.step == 0])
 
     assumptions = [FAIR_LOG]
+    conditions = []
     if not actions_declared:
         assumptions.append("It covers only deviations to logged actions, each taken as legal everywhere (actions).")
-    knowledge = Knowledge(briefing, counts, ball, equilibrium, facts, starts, True, tuple(assumptions))
+        conditions.append("only logged actions are legal")
+    if "terminated" not in log.columns and log.cut_short:
+        assumptions.append("The log has no terminated column, so episodes that stop early are taken as cut short.")
+        conditions.append("the episodes that stop early were cut short and did not end")
+    knowledge = Knowledge(
+        briefing, counts, ball, equilibrium, facts, starts, True, tuple(assumptions), tuple(conditions)
+    )
     if "terminated" not in log.columns and not knowledge.tried.reshape(-1, layout.layers).any(axis=1).all():
         # A state in which nobody acted may be an unmarked ending, and those pay 0.
         briefing = replace(briefing, reward_range=briefing.player_range(with_zero=True))

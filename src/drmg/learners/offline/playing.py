@@ -8,10 +8,9 @@ from drmg.equilibria.stage import CCE
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import kernel
 from drmg.model import limits
-from drmg.model.columns import agent_columns, label_column
 from drmg.model.errors import DrmgError, whole_number
+from drmg.model.frames import log_frame
 from drmg.model.game import MarkovGame
-from drmg.model.game_table import action_columns
 from drmg.model.policy import Policy
 from drmg.model.rows import Rows, pick
 from drmg.model.stages import node_at
@@ -33,6 +32,7 @@ def play(
     if layout.headcount.max() > 1:
         raise DrmgError("a log has one column an agent, so it cannot hold counts; use by_joint_action() first")
     limits.refuse_past(limits.MOST_TRANSITIONS, whole_number("episodes", episodes, 1) * horizon, "episodes × steps")
+    limits.refuse_past_memory(episodes * horizon * (130 + 30 * len(layout.agents)), "the log")
     if game.initial[layout.terminal].any():
         raise DrmgError("the game can start in a terminal state, and a log has no way to show such an episode")
     if policy is None:
@@ -49,18 +49,7 @@ def play(
         record[0, :steps] += first
         parts.append(record[:, :steps])
     episode, step, state, choice, outcome = np.hstack(parts)
-    following = game.next_state[outcome]
-    both = label_column(layout.states, np.concatenate([state, following]))
-    table = {
-        "episode": episode,
-        "step": step,
-        "state": both[: len(state)],
-        **action_columns(layout, layout.nodes(step, state), choice),
-        **dict(zip(agent_columns("reward", layout.agents), game.reward[outcome].T, strict=True)),
-        "next_state": both[len(state) :],
-        "terminated": layout.terminal[following],
-    }
-    return pd.DataFrame(table)
+    return log_frame(layout, episode, step, state, choice, game.next_state[outcome], game.reward[outcome])
 
 
 @kernel

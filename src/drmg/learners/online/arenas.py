@@ -13,10 +13,11 @@ from drmg.learners.online.simulation import Referee, play_exploring, play_follow
 from drmg.model.environment import Environment, Observation
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
+from drmg.model.labels import LabelIndex
 from drmg.model.layout import Label
 from drmg.model.policy import Policy
 from drmg.planning.evaluation import RULES, evaluate
-from drmg.planning.passes import new_decision, new_plan, new_valuation, policy_of
+from drmg.planning.passes import game_valuation, new_decision, new_plan, policy_of
 from drmg.planning.valuation import MIDDLE
 
 # Past this many outcomes × steps, judging every revised plan would cost far more than revising it.
@@ -83,7 +84,7 @@ class SimulatedArena:
         if not self._refereed:
             return Referee(follower.planner, np.zeros(0), self.regret)
         game, layout = self._game, self._game.layout
-        valuation = new_valuation(layout, game.rows, self._learner.ball, game.discount, sides=[MIDDLE, MIDDLE])
+        valuation = game_valuation(game, self._learner.ball, sides=[MIDDLE, MIDDLE])
         decision = new_decision(follower.planner.decision.notion, RULES)
         planner = new_planner(layout, valuation, decision, new_plan(layout, decision, follower.planner.plan.support))
         return Referee(planner, floats(game.initial), self.regret)
@@ -122,16 +123,16 @@ def tell(learner: OnlineLearner, seen: Observation, action: Sequence[Label] | No
 
 def refuse_foreign_log(environment: Environment, learner: OnlineLearner) -> None:
     """A log that names its states in another way would be certified as a world of its own."""
-    starts, logged = learner.starts, {str(label) for label in learner.atlas.labels}
+    starts, logged = learner.starts, LabelIndex(learner.atlas.states)
     if starts is None or 2 * len(starts.outcomes(1)[0]) > starts.samples:
         return  # its starts seldom repeat, so new ones are no surprise
     for attempt in range(1, _RESETS + 1):
         state = environment.reset(episode_seed(learner.seed, learner.stream_offset - attempt)).state
-        if str(state) in logged:
+        if logged.find(state) >= 0:
             return
     raise DrmgError(
         f"the environment starts in states such as {state!r}, and the log has none of them: its states look like "
-        f"{learner.atlas.labels[0]!r}. Give the adapter a state= function that returns the log's labels"
+        f"{learner.atlas.states[0]!r}. Give the adapter a state= function that returns the log's labels"
     )
 
 

@@ -1,9 +1,13 @@
 """The default learner: it has nothing to tune, and proves its own result."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
-from drmg.estimation.assumptions import FAIR_LOG, check_assumptions
+import numpy as np
+
+from drmg.estimation.assumptions import FAIR_LOG, SAME_GAME, check_assumptions
+from drmg.estimation.counts import Counts
 from drmg.estimation.facts import Facts
 from drmg.kernels.arrays import Floats
 from drmg.learners.history import proved_figures
@@ -12,6 +16,7 @@ from drmg.learners.online.learner import Assessment, OnlineLearner, Problem, pro
 from drmg.learners.online.replanning import Follower
 from drmg.model.environment import Legal, named_actions
 from drmg.model.errors import ContradictionError, DrmgError, one_of
+from drmg.model.growing import GrowingLayout
 from drmg.model.layout import Label, Layout
 from drmg.planning.backward import Decision
 from drmg.planning.certificate import Certificate, certificate_for, value_scale
@@ -56,13 +61,14 @@ class Learner(OnlineLearner):
         stationary: bool | None = None,
     ) -> None:
         self._steps_tested = 0
+        self.declared_states = states
         self.facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
         if game is None and actions is not None and horizon is not None and reward_range is not None:
             game = Problem(*named_actions(actions), horizon, reward_range, 1.0 if discount is None else discount)
         elif game is None or any(part is not None for part in (actions, horizon, reward_range, discount)):
             raise DrmgError("give either a game, or all of actions=, horizon= and reward_range=")
         super().__init__(
-            problem_of(game), certifiable(ball), equilibrium, seed, stationary=stationary, noisy=noisy_rewards
+            problem_of(game, certifiable(ball)), ball, equilibrium, seed, stationary=stationary, noisy=noisy_rewards
         )
         if one_of("objective", objective, ("certificate", "regret")) == "regret":
             self.strategy = Follower(self._hopeful_recipe, every_episode=False)
@@ -79,15 +85,23 @@ class Learner(OnlineLearner):
 
     def knowledge(self) -> Knowledge:
         self.refuse_if_contradicted()
-        source = self.starts, self._known is None, (FAIR_LOG,) if self.stream_offset else ()
-        return Knowledge(self.briefing(), self.counts, self.ball, self.equilibrium, self.facts, *source)
+        briefing = self.briefing()
+        counts = self.counts
+        if isinstance(self.atlas, GrowingLayout):
+            wider = self.atlas.widened()
+            briefing = replace(briefing, layout=wider.layout)
+            counts = cast(Counts, wider.data)
+        logged = (FAIR_LOG, SAME_GAME) if self.stream_offset else ()
+        return Knowledge(
+            briefing, counts, self.ball, self.equilibrium, self.facts, self.starts, self._known is None, logged
+        )
 
     def _test_assumptions(self) -> None:
         """Test the steps that came from outside. A simulated game needs no test, and keeps no journal."""
         self.refuse_if_contradicted()
         if len(self.journal) > self._steps_tested:
-            layout, (_, step, state, choice, following, rewards) = self.atlas.layout, self.journal.steps()
-            row = layout.row_start[layout.nodes(step, state)] + choice
+            _, step, state, choice, following, rewards = self.journal.steps()
+            row = self.atlas.rows_of(step, state, choice)
             try:
                 check_assumptions(self.briefing(), self.counts, row, step, following, rewards, step > 0)
             except ContradictionError as error:
@@ -104,11 +118,12 @@ class Learner(OnlineLearner):
         return self._assessed(self.knowledge())[0]
 
     def _assessed(self, knowledge: Knowledge) -> tuple[Assessment, Bounds]:
-        policy, estimate = knowledge.guess()
+        policy, _ = knowledge.guess()
         bounds = knowledge.bounds(policy)
-        enough = 0.01 * value_scale(knowledge, estimate)
         figures = proved_figures(self.atlas.agents, bounds.gap, bounds.values)
-        settled = max(bounds.gap, (estimate - bounds.values).max()) <= enough
+        # The true values lie between the two bounds, so none is nearer to 0 than this.
+        surely = np.maximum(bounds.values, np.minimum(bounds.highest, 0.0))
+        settled = max(bounds.gap, (bounds.highest - bounds.values).max()) <= 0.01 * value_scale(knowledge, surely)
         return Assessment(knowledge.to_hand_over(policy), bounds.gap, figures, settled), bounds
 
     def _look_back(self) -> Assessment:

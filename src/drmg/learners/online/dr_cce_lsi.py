@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from drmg.estimation.counts import grown
 from drmg.estimation.facts import Facts, shares_counts
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import Floats, grown
 from drmg.model import limits
 from drmg.model.errors import DrmgError, one_of, real_number
 from drmg.model.layout import Label
@@ -55,7 +54,7 @@ class DrCceLsi:
         self.rules, self.equilibrium, self._budget = rules, equilibrium, episodes
         self._theory = one_of("bonus", bonus, ("practical", "theory")) == "theory"
         self._scale, self._failure = real_number("bonus_scale", bonus_scale, 0.0), 1 - Facts(confidence).confidence
-        self._agent_radii = ball.radii(len(rules.stage.agents))
+        self._agent_radii = ball.radii(rules.stage.agents)
         self._layers = 1 if shares_counts(stationary) else rules.stage.horizon
         self._numbers: dict[Label, int] = {}
         self._can_end = bool(rules.terminal)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from drmg.estimation.atlas import Atlas
-from drmg.estimation.counts import Counts, Tally, grown
-from drmg.kernels.arrays import Floats, Ints
+from drmg.estimation.counts import Counts, Tally
+from drmg.kernels.arrays import Floats, Ints, grown
 from drmg.kernels.compiling import direct, inline, kernel, small
+from drmg.model.layout import StateActionSpace
 from drmg.model.stages import node_at
 
 # A row's width hardly falls over its first few visits.
@@ -84,11 +84,11 @@ _explored_row, _retrace = direct(explored_row), direct(retrace)
 class Explorer:
     """Owns a `Trail`, and keeps it as large as the atlas."""
 
-    def __init__(self, atlas: Atlas) -> None:
+    def __init__(self, atlas: StateActionSpace) -> None:
         self._reset(atlas)
 
-    def _reset(self, atlas: Atlas) -> None:
-        states, horizon = len(atlas.labels), atlas.horizon
+    def _reset(self, atlas: StateActionSpace) -> None:
+        states, horizon = len(atlas.states), atlas.horizon
         prizes = np.ones(atlas.row_count), np.zeros((states, horizon + 1)), np.zeros(horizon + 1)
         choices = np.zeros((states, horizon), np.int64), np.zeros((states, horizon))
         self.trail, self._seen = (
@@ -96,21 +96,21 @@ class Explorer:
             (atlas.additions, atlas.renumberings),
         )
 
-    def aim(self, atlas: Atlas, counts: Counts, needs: Floats) -> None:
+    def aim(self, atlas: StateActionSpace, counts: Counts, needs: Floats) -> None:
         """Set the prizes by `needs`, which is (rows,)."""
         self.catch_up(atlas, counts)
         strength = needs * (counts.tally.visits[: len(needs)] + HEAD_START)
         strength = strength / strength.mean() if strength.any() else np.ones(len(needs))
         prizes = self.trail.strength[: len(needs)]
         prizes[:] = _MEMORY * prizes + (1 - _MEMORY) * (strength + _EVEN_SHARE)
-        _revise_all(self.trail, counts.tally, len(atlas.labels))
+        _revise_all(self.trail, counts.tally, len(atlas.states))
 
-    def catch_up(self, atlas: Atlas, counts: Counts) -> None:
+    def catch_up(self, atlas: StateActionSpace, counts: Counts) -> None:
         if atlas.renumberings != self._seen[1]:
             self._reset(atlas)
-            _revise_all(self.trail, counts.tally, len(atlas.labels))
+            _revise_all(self.trail, counts.tally, len(atlas.states))
         elif atlas.additions != self._seen[0]:
-            trail, states = self.trail._replace(row_start=atlas.row_start), len(atlas.labels)
+            trail, states = self.trail._replace(row_start=atlas.row_start), len(atlas.states)
             if atlas.row_count > len(trail.strength):
                 trail = trail._replace(strength=grown(trail.strength, 2 * atlas.row_count, 1.0))
             if states > len(trail.ahead):
@@ -118,11 +118,11 @@ class Explorer:
                 trail = trail._replace(ahead=ahead, row=row, until=until)
             self.trail, self._seen = trail, (atlas.additions, atlas.renumberings)
 
-    def choose(self, atlas: Atlas, counts: Counts, step: int, state: int, rng: np.random.Generator) -> int:
+    def choose(self, atlas: StateActionSpace, counts: Counts, step: int, state: int, rng: np.random.Generator) -> int:
         self.catch_up(atlas, counts)
-        return int(_explored_row(self.trail, counts.tally, step, state) - atlas.row_start[atlas.node(step, state)])
+        return int(_explored_row(self.trail, counts.tally, step, state) - atlas.row_start[atlas.nodes(step, state)])
 
-    def finish(self, atlas: Atlas, counts: Counts, path: list[int], choices: list[int]) -> None:
+    def finish(self, atlas: StateActionSpace, counts: Counts, path: list[int], choices: list[int]) -> None:
         self.catch_up(atlas, counts)
         _retrace(self.trail, counts.tally, np.array(path, np.int64), len(path))
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from drmg.estimation.atlas import Atlas
 from drmg.kernels.arrays import Floats, Ints
-from drmg.model.count_layout import CountLayout
+from drmg.model.frames import SOLE_AGENT, log_frame
+from drmg.model.layout import StateActionSpace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ class Steps(NamedTuple):
     episode: Ints
     step: Ints
     state: Ints
-    choice: Ints
+    choice: Ints  # among all the joint actions that the state offers
     next_state: Ints
     rewards: Floats  # (steps, seats)
 
@@ -46,28 +46,7 @@ class Journal:
         numbers = np.array(self._numbers, np.int64).reshape(-1, 5)
         return Steps._make([*numbers.T, np.array(self._rewards).reshape(-1, self._seats)[: len(numbers)]])
 
-    def table(self, atlas: Atlas) -> "pd.DataFrame":
+    def table(self, atlas: StateActionSpace) -> "pd.DataFrame":
         """The steps as a log table, in the user's labels."""
-        import pandas as pd
-
-        layout, steps = atlas.layout, self.steps()
-
-        def labelled(labels: Sequence[object], positions: Ints) -> "pd.Series":
-            return pd.Series(list(labels)).take(positions).reset_index(drop=True)
-
-        columns = {"episode": steps.episode, "step": steps.step, "state": labelled(layout.states, steps.state)}
-        if isinstance(layout, CountLayout):
-            earned = np.where(layout.counts[steps.choice] > 0, steps.rewards, np.nan)
-            columns |= layout.count_columns(steps.choice) | dict(
-                zip(layout.seat_names("reward"), earned.T, strict=True)
-            )
-        else:
-            positions = layout.action_positions(layout.nodes(steps.step, steps.state), steps.choice)
-            for agent, own, chosen in zip(layout.agents, layout.actions, positions.T, strict=True):
-                columns[f"action_{agent}"] = labelled(own, chosen)
-            columns |= {f"reward_{agent}": paid for agent, paid in zip(layout.agents, steps.rewards.T, strict=True)}
-        columns |= {
-            "next_state": labelled(layout.states, steps.next_state),
-            "terminated": layout.terminal[steps.next_state],
-        }
-        return pd.DataFrame(columns)
+        table = log_frame(atlas.offered, *self.steps())
+        return table.rename(columns={kind: f"{kind}_{SOLE_AGENT}" for kind in ("action", "reward")})

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from drmg.equilibria.stage import NOTIONS
-from drmg.estimation.atlas import Atlas, GrowingAtlas
 from drmg.estimation.counts import EPISODES, Counts
 from drmg.estimation.facts import shares_counts
 from drmg.learners.online.exploring import Explorer
 from drmg.learners.online.journal import Journal
 from drmg.learners.online.replanning import Follower
 from drmg.model.count_layout import CountLayout
-from drmg.model.environment import Briefing, Environment, Legal, checked_reward_range
+from drmg.model.environment import Briefing, Environment, Legal, checked_reward_range, rounding_of
 from drmg.model.errors import ContradictionError, DrmgError, flag, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, check_size
+from drmg.model.growing import GrowingLayout
+from drmg.model.layout import Label, StateActionSpace, check_size
 from drmg.model.policy import Policy
 from drmg.planning.certificate import Certificate
 from drmg.uncertainty.ball import Ball, checked_ball
@@ -52,12 +52,12 @@ class Assessment(NamedTuple):
     settled: bool = False  # close enough to stop when no target was given
 
 
-def problem_of(game: object) -> Briefing | Problem:
+def problem_of(game: object, ball: Ball) -> Briefing | Problem:
     """All that a learner gets to see of a game or an environment."""
     if isinstance(game, Briefing | Problem):
         return game
     if isinstance(game, MarkovGame):
-        return Briefing.of(game)
+        return Briefing.of(game, ball.may_leave_support)
     if isinstance(game, Environment):
         optional = getattr(game, "discount", 1.0), getattr(game, "changes_with_step", False)
         return Problem(game.agents, game.actions, game.horizon, game.reward_range, *optional)
@@ -71,6 +71,7 @@ class OnlineLearner(ABC):
     """An episode is `start`, then `act` and `observe` in turn until `episode_over`."""
 
     strategy: Explorer | Follower
+    declared_states: Any = None
 
     def __init__(
         self,
@@ -94,7 +95,7 @@ class OnlineLearner(ABC):
             layout = self._known.layout
             self._reward_range, self._discount = problem.reward_range, problem.discount
             self.counts = Counts(layout.row_count, len(layout.owner), noisy=noisy and problem.rewards is None)
-            self.atlas = Atlas(layout)
+            self.atlas: StateActionSpace = layout
         else:
             horizon = check_size(problem.horizon, 1, len(problem.agents))
             if len(problem.actions) != len(problem.agents):
@@ -102,8 +103,8 @@ class OnlineLearner(ABC):
             self._reward_range = checked_reward_range(problem.reward_range, len(problem.agents))
             self._discount = real_number("discount", problem.discount, 0.0, 1.0)
             self.counts = Counts(0, len(problem.agents), noisy=noisy)
-            self.atlas = GrowingAtlas(horizon, 1 if shared else horizon, problem.agents, problem.actions, self.counts)
-        ball.radii(len(self.atlas.agents))
+            self.atlas = GrowingLayout(horizon, 1 if shared else horizon, problem.agents, problem.actions, self.counts)
+        ball.check_agents(self.atlas.agents)
         seats = self._reward_range.shape[1]
         if self._known is None or self._known.initial is None:
             self.starts = Counts(1, seats)
@@ -147,18 +148,20 @@ class OnlineLearner(ABC):
         return self._known or Briefing(self.atlas.layout, self._discount, self._reward_range)
 
     def review(self) -> Assessment:
+        if isinstance(self.atlas, GrowingLayout):
+            self.atlas.widen()
         assessment = self._look_back()
         # On a large game, looking back before most rows could have been tried once would only cost time.
         fewest = max(8, self.atlas.row_count // (8 * self.atlas.horizon)) if self._known else 8
         self.next_review = self.episodes + max(fewest, int(self.episodes * _REVIEW_GROWTH))
         return assessment
 
-    def add_log(self, log: Table) -> None:
+    def add_log(self, log: Table, *, _game: MarkovGame | None = None) -> None:
         """Count past play in the same game, from a DataFrame or a path. Add no step twice."""
         from drmg.learners.online.warm_start import add_log
 
         self.end_episode()
-        add_log(self, log, self._reward_range)
+        add_log(self, log, self._reward_range, _game)
 
     def start(self, state: Label, legal: Legal | None = None) -> None:
         """Begin an episode. `legal` lists each agent's legal actions, where they are not all."""
@@ -178,7 +181,7 @@ class OnlineLearner(ABC):
         step = self._current_step()
         if self._choice < 0:
             self._choice = self.strategy.choose(self.atlas, self.counts, step, self._state, self._rng)
-            self._asked = self.atlas.joint_action(self.atlas.node(step, self._state), self._choice, self._rng)
+            self._asked = self.atlas.joint_action(self.atlas.nodes(step, self._state), self._choice, self._rng)
         return self._asked
 
     def observe(
@@ -197,8 +200,8 @@ class OnlineLearner(ABC):
         `legal` is for `next_state`. `action` is the joint action taken, if it was not the one asked for.
         """
         step, state = self._current_step(), self._state
-        node = self.atlas.node(step, state)
-        choice = self._choice if action is None else self.atlas.choice(node, action)
+        node = self.atlas.nodes(step, state)
+        choice = self._choice if action is None else self.atlas.choice_of(node, action)
         if choice < 0:
             raise DrmgError("call act() before observe(), or say which action= was taken")
         paid = self._checked_rewards(rewards, self._asked if action is None else action)
@@ -207,9 +210,12 @@ class OnlineLearner(ABC):
             following = self.atlas.place(
                 next_state, step + 1, bool(terminated), None if truncated else legal, last=last
             )
-            self.journal.write(self.episodes, step, state, choice, following, paid)
             row = int(self.atlas.row_start[node]) + choice
-            self._check_rewards(paid, row, step)
+            try:
+                paid = self._within_range(paid, row, step)
+            finally:
+                offered = self.atlas.offered_choice(state, choice)
+                self.journal.write(self.episodes, step, state, offered, following, paid)
             self.counts.add_one(row, following, paid)
         except ContradictionError as error:
             # Leaving this step out and going on would bias the counts.
@@ -255,15 +261,23 @@ class OnlineLearner(ABC):
             return layout.seat_rewards(action, paid, noisy=len(self.counts.tally.squares) > 0)
         return paid
 
-    def _check_rewards(self, paid: list[float], row: int, step: int) -> None:
+    def _within_range(self, paid: list[float], row: int, step: int) -> list[float]:
+        """The rewards, less any rounding that takes them past what was declared."""
         known = self._known.rewards if self._known else None
-        if known is not None and known[row].tolist() != paid:
-            raise ContradictionError(
-                f"{self.atlas.layout.describe_row(row)} paid {paid}, but the game says {known[row].tolist()}"
-            )
-        for reward, (low, high) in zip(paid, self._limits, strict=True):
-            if not low <= reward <= high:
-                raise ContradictionError(
-                    f"{self.atlas.layout.describe_row(row)} paid {reward!r} at step {step} of episode {self.episodes}, "
-                    f"which contradicts reward_range=({low:g}, {high:g})"
-                )
+        if known is not None and known[row].tolist() == paid:
+            return paid
+        if known is None and all(low <= reward <= high for reward, (low, high) in zip(paid, self._limits, strict=True)):
+            return paid
+        allowed = self._reward_range if known is None else np.array([known[row]] * 2)
+        clipped = np.clip(paid, *allowed)
+        wrong = np.abs(clipped - paid) > np.choose(clipped < paid, rounding_of(allowed))
+        if not wrong.any():
+            return list(clipped.tolist())
+        place = self.atlas.layout.describe_row(row)
+        if known is not None:
+            raise ContradictionError(f"{place} paid {paid}, but the game says {known[row].tolist()}")
+        low, high = self._limits[wrong.argmax()]
+        raise ContradictionError(
+            f"{place} paid {paid[wrong.argmax()]!r} at step {step} of episode {self.episodes}, "
+            f"which contradicts reward_range=({low:g}, {high:g})"
+        )

@@ -100,9 +100,9 @@ def learn(
     budget = whole_number("episodes", (FAST_BUDGET if fast else SLOW_BUDGET) if episodes is None else episodes, 1)
     target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
     needs = {"episodes": budget} if issubclass(kind, Mornavi) else {}
-    learner: OnlineLearner = kind(ball, problem_of(game), equilibrium=equilibrium, seed=seed, **needs, **settings)
+    learner: OnlineLearner = kind(ball, problem_of(game, ball), equilibrium=equilibrium, seed=seed, **needs, **settings)
     if log is not None:
-        learner.add_log(log)
+        learner.add_log(log, _game=game if isinstance(game, MarkovGame) else None)
         if isinstance(game, Environment):
             refuse_foreign_log(game, learner)
     arena = SimulatedArena(game, learner, judge=judge) if isinstance(game, MarkovGame) else LiveArena(game, learner)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from drmg.estimation.atlas import GrowingAtlas
-from drmg.estimation.counts import EPISODES, LONGEST, SAMPLES, USED, Counts, Tally, grown
+from drmg.estimation.counts import EPISODES, LONGEST, SAMPLES, USED, Counts, Tally
 from drmg.io.archive import array_in, require
-from drmg.kernels.arrays import floats, runs, starts_of
+from drmg.kernels.arrays import floats, grown, runs, starts_of
 from drmg.learners.online.exploring import Explorer
 from drmg.learners.online.journal import Steps
 from drmg.learners.online.learner import OnlineLearner
 from drmg.learners.online.replanning import Follower
 from drmg.model.errors import whole_number
+from drmg.model.growing import GrowingLayout
 from drmg.model.limits import LARGEST_REWARD
 from drmg.model.rows import Rows
 
@@ -45,7 +45,7 @@ def simulated_memory(learner: OnlineLearner) -> Memory:
 
 
 def restore_simulated(learner: OnlineLearner, memory: Memory) -> None:
-    _restore_counts(learner.counts, memory["counts"], learner.atlas.row_count, len(learner.atlas.labels))
+    _restore_counts(learner.counts, memory["counts"], learner.atlas.row_count, len(learner.atlas.states))
     learner.counts.tally.totals[EPISODES] = whole_number("episodes", memory["episodes"], 0, _MOST)
     learner.next_review = whole_number("next_review", memory["next_review"], 1, _MOST)
     strategy = learner.strategy
@@ -65,7 +65,7 @@ def restore_simulated(learner: OnlineLearner, memory: Memory) -> None:
 
 def live_memory(learner: OnlineLearner) -> Memory:
     """The states found and every step taken. The counts follow from those."""
-    assert isinstance(learner.atlas, GrowingAtlas)
+    assert isinstance(learner.atlas, GrowingLayout)
     steps = learner.journal.steps()._asdict()
     return {"episodes": learner.episodes, "states": learner.atlas.found(), "steps": steps}
 
@@ -74,16 +74,16 @@ def restore_live(learner: OnlineLearner, memory: Memory) -> None:
     atlas, saved = learner.atlas, memory["steps"]
     for label, terminal, menu, unconfirmed in memory["states"]:
         atlas.place(label, 0, terminal, menu, last=unconfirmed)
-    layout, shape = atlas.layout, (len(saved["step"]),)
+    layout, shape = atlas.offered, (len(saved["step"]),)
     episode = array_in(saved, "episode", np.int64, shape, 0, _MOST)
     step = array_in(saved, "step", np.int64, shape, 0, atlas.horizon - 1)
     state, following = (
-        array_in(saved, name, np.int64, shape, 0, len(atlas.labels) - 1) for name in ("state", "next_state")
+        array_in(saved, name, np.int64, shape, 0, len(atlas.states) - 1) for name in ("state", "next_state")
     )
-    choice = array_in(saved, "choice", np.int64, shape, 0, layout.choices[step, state] - 1)
+    choice = array_in(saved, "choice", np.int64, shape, 0, layout.options[layout.nodes(step, state)].prod(axis=1) - 1)
     rewards = array_in(saved, "rewards", float, (*shape, len(layout.owner)), *learner.briefing().reward_range)
     learner.journal.extend(Steps(episode, step, state, choice, following, rewards))
-    learner.counts.add(layout.row_start[layout.nodes(step, state)] + choice, following, rewards)
+    learner.counts.add(atlas.rows_of(step, state, choice), following, rewards)
     assert learner.starts is not None
     starts = state[step == 0]
     learner.starts.add(np.zeros(len(starts), np.int64), starts, np.zeros((len(starts), len(layout.owner))))

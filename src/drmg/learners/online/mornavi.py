@@ -62,7 +62,7 @@ class Mornavi(OnlineLearner):
         noisy_rewards: bool = False,
     ) -> None:
         stationary = False if stationary is None else stationary
-        super().__init__(problem_of(game), ball, equilibrium, seed, stationary=stationary, noisy=noisy_rewards)
+        super().__init__(problem_of(game, ball), ball, equilibrium, seed, stationary=stationary, noisy=noisy_rewards)
         self._budget, self._failure = max(episodes, 1), 1 - Facts(confidence).confidence
         self._scale = real_number("bonus_scale", bonus_scale, 0.0)
         if not isinstance(constants, Mapping | None):
@@ -81,7 +81,7 @@ class Mornavi(OnlineLearner):
         bonus, horizon, constants = np.zeros((len(span), BONUS_TERMS)), layout.horizon, self._constants
         bonus[:, CONSTANT] = span / math.sqrt(self._budget)
         if isinstance(self.ball, KL):
-            radii = self.ball.radii(len(span))
+            radii = self.ball.radii(layout.agents)
             if not radii.all():
                 raise DrmgError("f-MORNAVI's KL bonus divides by the radius, so it cannot be 0; use TV(0) for no ball")
             bonus[:, PER_RAREST] = span * 2 * constants["c"] * horizon / radii * math.sqrt(logarithm)
@@ -103,6 +103,7 @@ class Mornavi(OnlineLearner):
             self.counts.rows(layout.row_count)._replace(one_reward=briefing.rewards is not None),
             self._planning_ball(),
             briefing.discount,
+            moved=briefing.moved_rewards,
             method=WITH_BONUS,
             sides=[UPPER, LOWER],
             bonus=self._scale * self._bonus(layout, high - low, logarithm),

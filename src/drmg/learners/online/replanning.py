@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from drmg.estimation.atlas import Atlas
 from drmg.estimation.counts import LONGEST, Counts, Tally
 from drmg.kernels.arrays import Floats, Ints, floats
 from drmg.kernels.compiling import direct, inline, kernel, small
-from drmg.model.layout import Layout
+from drmg.model.layout import Layout, StateActionSpace
 from drmg.model.rows import pick
 from drmg.model.stages import Stages
 from drmg.model.support import Support
@@ -41,7 +40,7 @@ class Habit(NamedTuple):
 
 
 def new_planner(layout: Layout, valuation: Valuation, decision: Decision, plan: Plan | None = None) -> Planner:
-    scratch = new_scratch(layout, decision, 2 * longest_row(valuation.rows) + layout.horizon)
+    scratch = new_scratch(layout, valuation, decision, 2 * longest_row(valuation.rows) + layout.horizon)
     return Planner(
         layout.stages, valuation, decision, plan or new_plan(layout, decision), scratch, np.arange(len(layout.states))
     )
@@ -134,7 +133,7 @@ class Follower:
         self.planner: Planner
         self.habit: Habit
 
-    def plan_afresh(self, atlas: Atlas) -> None:
+    def plan_afresh(self, atlas: StateActionSpace) -> None:
         self.layout, valuation, decision, start = self._recipe()
         self.planner, self._additions = new_planner(self.layout, valuation, decision), atlas.additions
         horizon, support = atlas.horizon, self.planner.plan.support
@@ -144,7 +143,7 @@ class Follower:
             self.every_episode, np.zeros(horizon, np.int64), floats(start), narrowest, np.full(1, np.inf)
         )
 
-    def catch_up(self, atlas: Atlas, counts: Counts) -> None:
+    def catch_up(self, atlas: StateActionSpace, counts: Counts) -> None:
         """Follow the atlas and the counts where they have grown."""
         if atlas.additions != self._additions:
             self.plan_afresh(atlas)
@@ -155,14 +154,14 @@ class Follower:
             valuation = planner.valuation._replace(rows=rows)
             self.planner = new_planner(self.layout, valuation, planner.decision, planner.plan)
 
-    def choose(self, atlas: Atlas, counts: Counts, step: int, state: int, rng: np.random.Generator) -> int:
+    def choose(self, atlas: StateActionSpace, counts: Counts, step: int, state: int, rng: np.random.Generator) -> int:
         self.catch_up(atlas, counts)
         return _planned_choice(self.planner.plan.support, step, state, rng.random())
 
-    def finish(self, atlas: Atlas, counts: Counts, path: list[int], choices: list[int]) -> None:
+    def finish(self, atlas: StateActionSpace, counts: Counts, path: list[int], choices: list[int]) -> None:
         self.catch_up(atlas, counts)
         self.habit.path[: len(path)] = path
-        rows = [atlas.row_start[atlas.node(step, state)] + choices[step] for step, state in enumerate(path)]
+        rows = [atlas.row_start[atlas.nodes(step, state)] + choices[step] for step, state in enumerate(path)]
         news = [step + 1 for step, row in enumerate(rows) if _is_news(counts.tally.visits[row])]
         _revise_directly(self.planner, self.habit, max(news, default=0))
 

@@ -63,7 +63,7 @@ def v_learning(
     sampler, outline, rng = task.sampler, task.sampler.outline, task.sampler.learner_rng
     (_, agents, widest), horizon, states = outline.menus.shape, outline.frame.horizon, len(outline.frame.states)
     limits.refuse_past(limits.MOST_DENSE_ENTRIES, float(horizon) * states * agents * widest**2, "V-learning's losses")
-    if extra is None and not task.ball.radii(agents).any():
+    if extra is None and not task.ball.radii(outline.agents).any():
         extra = 0
 
     span = np.maximum(np.ptp(sampler.value_limits()[-2], axis=0), 1e-100)
@@ -122,7 +122,7 @@ class _Oracle:
         outline, self._noisy, agents = task.sampler.outline, noisy, len(task.sampler.outline.agents)
         self._rows = Counts(0, agents).rows(0)
         alone = new_valuation(outline.frame, self._rows, task.ball.with_radius(0), task.sampler.discount)
-        self._valuation = alone._replace(ball=task.ball.for_kernels(task.ball.radii(agents)), owner=np.arange(agents))
+        self._valuation = alone._replace(ball=task.ball.for_kernels(outline.agents), owner=np.arange(agents))
         self._shape, self._value = (0, 0), direct(value_rows)
         # A KL ball never looks at the worst state.
         self._extremes, self._nothing = np.zeros((2, agents)), np.zeros((0, 0))
@@ -131,7 +131,7 @@ class _Oracle:
         """(agents, at least the episodes): y = σ̂(r + V)."""
         (following, rewards), count = drawn, len(drawn[0]) // draws
         if draws != self._shape[1] or count > self._shape[0]:
-            self._shape, self._scratch = (2 * count + WIDTH, draws), new_row_scratch(draws)
+            self._shape, self._scratch = (2 * count + WIDTH, draws), new_row_scratch(draws, rewards.shape[1])
             self._starts, self._ones = np.arange(self._shape[0] + 1) * draws, np.ones(self._shape[0] * draws)
         rows = Rows(self._starts[:-1], self._starts[1:], following, self._ones, rewards)
         if self._noisy:
