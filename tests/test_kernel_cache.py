@@ -37,9 +37,9 @@ def package(tmp_path):
     return copy
 
 
-def answer_and_hits(package, cache):
+def answer_and_hits(package, cache, probe=PROBE):
     settings = {"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run([sys.executable, "-c", PROBE], env=os.environ | settings, capture_output=True, check=True)
+    done = subprocess.run([sys.executable, "-c", probe], env=os.environ | settings, capture_output=True, check=True)
     return tuple(map(int, done.stdout.split()))
 
 
@@ -56,3 +56,45 @@ def test_nothing_is_written_into_the_package_even_with_no_cache_folder(package, 
     for cache in (tmp_path / "cache", tmp_path / "file" / "cannot be made"):
         assert answer_and_hits(package, cache) == (1, 0)
     assert sorted(package.rglob("*")) == before
+
+
+def flip_one_bit(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("files", "damage"),
+    [("*.nb?", lambda _: b""), ("*.nbi", lambda content: content[:-9]), ("*.nbc", flip_one_bit)],
+    ids=["empty", "cut short", "one bit"],
+)
+def test_a_damaged_cache_heals(package, tmp_path, files, damage):
+    cache = tmp_path / "cache"
+    answer_and_hits(package, cache)
+    for file in cache.rglob(files):
+        file.write_bytes(damage(file.read_bytes()))
+    assert answer_and_hits(package, cache) == (1, 0)
+    assert answer_and_hits(package, cache) == (1, 1)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="limits the size of files")
+def test_kernels_run_when_the_cache_has_no_room(package, tmp_path):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); "
+    assert answer_and_hits(package, tmp_path / "cache", no_room + PROBE) == (1, 0)
+
+
+def test_a_file_that_holds_the_code_for_other_types_is_not_run(package, tmp_path):
+    cache = tmp_path / "cache"
+    (package / "model" / "caller.py").write_text(CALLER + "\n@kernel\ndef double(x):\n    return 2 * x\n")
+    probe = "from drmg.model.caller import double as f; print(f(3), int(f(1.5)), sum(f.stats.cache_hits.values()))"
+    answer_and_hits(package, cache, probe)
+    for_integers, for_floats = sorted(cache.rglob("*double*.nbc"))
+    shutil.copy(for_integers, for_floats)
+    assert answer_and_hits(package, cache, probe) == (6, 3, 1)
+
+
+def test_turning_the_jit_off_affects_only_other_libraries(package, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    (package / "model" / "callee.py").write_text("import numpy as np" + CALLEE.format("int(np.isclose(1.0, 1.0))"))
+    theirs = "; import numba; print(int(numba.njit(plain := lambda: 0) is plain))"
+    assert answer_and_hits(package, tmp_path / "cache", PROBE + theirs) == (1, 0, 1)

@@ -1,30 +1,18 @@
-"""The decorators that compile and cache every kernel.
+"""The decorators that compile and cache every kernel."""
 
-Numba's own cache looks only at a function's own file, so an upgrade that changed a callee would keep running
-the old code. Here each kernel's cache folder is named for its source and all kernel sources that it imports.
-Constants and records that kernels use must therefore live in files that the same rule finds: those that
-import from `drmg.kernels`.
-"""
-
-import hashlib
-import re
-import tempfile
-import threading
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 
+from drmg.kernels.caching import cache_for
 from drmg.kernels.indexing import ForwardIndexing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from drmg\.([\w.]+) import", re.MULTILINE)
-_SWAPPING = threading.Lock()
 _LEAN = {"_nrt": False, "pipeline_class": ForwardIndexing}
 
 
@@ -73,55 +61,29 @@ def entry_for(compiled: Function, *example: object) -> Function:
     return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    # Numba reads its cache folder when a function is decorated, so other libraries' kernels are unaffected.
-    with _SWAPPING:
-        outside = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(_cache_root(outside) / _fingerprint(Path(function.__code__.co_filename)))
-        try:
-            compiled = numba.njit(function, cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-        finally:
-            numba.config.CACHE_DIR = outside
+def _compile(function: Function, pipeline_class: Any = Compiler, **options: Any) -> Function:
+    # Under NUMBA_DISABLE_JIT, `njit` would hand back plain Python, which cannot run the kernels' intrinsics.
+    options |= {"nopython": True, "boundscheck": None, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = CPUDispatcher(function, locals={}, targetoptions=options, pipeline_class=pipeline_class)
+    compiled._cache = cache_for(function)
+    compiled.compile = _with_jit_on(compiled.compile)
     # Left alone, Numba compiles another copy of a callee for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
     return cast(Function, compiled)
 
 
-@cache
-def _cache_root(chosen: str) -> Path:
-    root = Path(chosen) / "drmg" if chosen else platformdirs.user_cache_path("drmg")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        # Numba would fall back to a folder that is not named for the sources, and so could go stale.
-        return Path(_private_folder().name)
-    return root
+def _with_jit_on(compile_for: Callable[[object], object]) -> Callable[[object], object]:
+    """Numba compiles its own versions of NumPy's functions as a kernel needs them, and only with the JIT on."""
 
+    def compile_regardless(signature: object) -> object:
+        with global_compiler_lock:
+            numba.config.reload_config()  # or the compiler would do so, and undo the change below
+            outside = numba.config.DISABLE_JIT
+            numba.config.DISABLE_JIT = 0
+            try:
+                return compile_for(signature)
+            finally:
+                numba.config.DISABLE_JIT = outside
 
-@cache
-def _private_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="drmg-")
-
-
-@cache
-def _fingerprint(path: Path) -> str:
-    sources, waiting = {}, [path]
-    while waiting:
-        file = waiting.pop()
-        if file not in sources:
-            sources[file], imports = _read(file)
-            waiting += [other for other in imports if _feeds_kernels(other)]
-    settings = f"{numba.__version__} {numba.config.BOUNDSCHECK}"
-    return hashlib.sha256("".join([settings, *sorted(sources.values())]).encode()).hexdigest()[:20]
-
-
-def _feeds_kernels(file: Path) -> bool:
-    return file.exists() and any(other.parent.name == "kernels" for other in [file, *_read(file)[1]])
-
-
-@cache
-def _read(file: Path) -> tuple[str, list[Path]]:
-    text = file.read_text(encoding="utf-8")
-    return text, [_PACKAGE.joinpath(*name.split(".")).with_suffix(".py") for name in _IMPORT.findall(text)]
+    return compile_regardless
