@@ -1,8 +1,10 @@
+import errno
 import json
 import os
 import shlex
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +12,7 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
+from study_games import VARIABLES
 from test_resuming import Corridor, assert_same_run
 
 import drmg
@@ -17,6 +20,7 @@ from drmg.cli.main import app, main
 from drmg.cli.waiting import COMPILING, working
 from drmg.cli.wording import in_flags
 from drmg.learners.catalogue import ALGORITHMS
+from drmg.model.errors import DrmgWarning
 
 SMALL = "random:states=3,actions=2,horizon=2"
 
@@ -297,3 +301,44 @@ def test_a_python_file_is_not_read_as_a_table(command):
 def test_a_study_file_is_told_of_keys_and_not_of_flags(command):
     Path("study.toml").write_text('games = "grid"\nradius = 0.1\n')
     assert ", target_gap," in command("sweep study.toml --out results", 1).err
+
+
+def hung_up_corridor():
+    return Corridor(50, EOFError)
+
+
+def unplugged_corridor():
+    return Corridor(50, lambda cause: BrokenPipeError(errno.EPIPE, cause))
+
+
+@pytest.mark.parametrize(("name", "kind"), [("hung_up", EOFError), ("unplugged", BrokenPipeError)])
+def test_an_environments_lost_connection_shows_like_any_other_error(name, kind, command):
+    with pytest.raises(kind, match="fell over"):
+        command(f"learn test_command:{name}_corridor --kl 0.1 --out run")
+    assert drmg.load("run/run.drmg").samples == 50
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX pipes")
+@pytest.mark.parametrize("line", ["games", "learn --help"])
+def test_a_reader_that_has_left_causes_no_noise(line):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "drmg", *line.split()], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+class Guessing(Corridor):
+    def reset(self, seed):
+        warnings.warn("rewards look fixed:\ndeclare fixed_rewards=True", DrmgWarning, stacklevel=1)
+        warnings.warn("someone else's", stacklevel=1)
+        return super().reset(seed)
+
+
+@pytest.mark.parametrize("flags", ["", "--workers 2"])
+def test_the_librarys_warnings_are_plain_notes(flags):
+    line = [sys.executable, *f"-m drmg learn test_command:Guessing --kl 0.1 --episodes 9 {flags}".split()]
+    shown = subprocess.run(line, env=os.environ | VARIABLES, capture_output=True, text=True, check=True).stderr
+    ours = [each for each in shown.splitlines() if "look fixed" in each]
+    assert ours == ["Note: rewards look fixed: declare --fixed-rewards"]
+    assert "UserWarning: someone else's" in shown

@@ -22,7 +22,7 @@ from study_games import (
 )
 
 import drmg
-from drmg.learners.workers.pool import ClusterError, start_workers
+from drmg.workers.pool import ClusterFailed, start_workers
 
 distributed = pytest.importorskip("distributed")
 
@@ -134,7 +134,7 @@ def test_losing_the_scheduler_is_an_error_that_keeps_the_finished_runs(cluster, 
     assert set(pd.read_parquet(tmp_path / "runs.parquet")["status"]) == {"done", "missing"}
     with closing(idle):
         for ask in (lambda: idle.count, lambda: idle.spread(b"")):
-            with pytest.raises(ClusterError):
+            with pytest.raises(ClusterFailed):
                 ask()
 
 

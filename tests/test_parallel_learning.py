@@ -16,8 +16,8 @@ import drmg
 from drmg.learners.online import parallel
 from drmg.learners.online.arenas import episode_seed
 from drmg.learners.online.environment_copies import independent_copy
-from drmg.learners.workers.pool import perform
 from drmg.model.environment import Observation
+from drmg.workers.pool import perform
 
 BALL = drmg.TV(0.1)
 

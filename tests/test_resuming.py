@@ -93,16 +93,19 @@ def test_resuming_a_finished_run_changes_nothing(settings):
     assert_same_run(drmg.learn(game, BALL, resume=run, **settings), run)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 @pytest.mark.parametrize(
     ("kind", "episodes", "stop"),
     [
-        ("certificate", 1_500_000, signal.SIGKILL),
-        ("regret", 600_000, signal.SIGKILL),
-        ("mornavi", 20_000, signal.SIGKILL),
-        ("certificate", 1_500_000, signal.SIGINT),
+        ("certificate", 1_500_000, "SIGKILL"),
+        ("regret", 600_000, "SIGKILL"),
+        ("mornavi", 20_000, "SIGKILL"),
+        ("certificate", 1_500_000, "SIGINT"),
+        ("certificate", 1_500_000, "SIGTERM"),
     ],
 )
 def test_a_process_killed_at_a_random_moment_resumes_exactly(kind, episodes, stop, tmp_path):
+    stop = signal.Signals[stop]
     game, path, settings = drmg.load_game(GAME), tmp_path / "run.drmg", {"episodes": episodes, **SETTINGS[kind]}
     alone = drmg.learn(game, BALL, **settings)
     moment = int(episodes * np.random.default_rng(episodes + stop).uniform(0.1, 0.4))
@@ -118,7 +121,7 @@ drmg.learn(drmg.load_game({GAME!r}), drmg.{BALL}, checkpoint={str(path)!r}, chec
         child.send_signal(stop)
         child.wait()
     assert child.returncode == -stop
-    assert (moment if stop == signal.SIGINT else 0) <= drmg.load(path).episodes < episodes
+    assert (0 if stop == signal.SIGKILL else moment) <= drmg.load(path).episodes < episodes
     assert_same_run(drmg.learn(game, BALL, resume=path, checkpoint=path, **settings), alone)
     assert_same_run(drmg.load(path), alone)
 

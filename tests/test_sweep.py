@@ -102,14 +102,15 @@ def test_killing_the_command_ends_its_workers_and_loses_no_finished_run(tmp_path
     assert sorted(pd.read_parquet(out / "runs.parquet")["seed"]) == list(range(30))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
-def test_ctrl_c_leaves_tables_of_the_runs_so_far(tmp_path):
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_leaves_tables_of_the_runs_so_far(tmp_path, stop, status):
     process = command("sweep", paced_study(tmp_path, 200), "--out", tmp_path, "--workers", 1)
     wait_until(lambda: len(finished(tmp_path)) >= 2)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.Signals[stop])
     process.communicate(timeout=600)
     counts = pd.read_parquet(tmp_path / "runs.parquet")["status"].value_counts().to_dict()
-    assert (process.returncode, counts) == (130, {"done": len(finished(tmp_path)), "missing": 200 - counts["done"]})
+    assert (process.returncode, counts) == (status, {"done": len(finished(tmp_path)), "missing": 200 - counts["done"]})
 
 
 def test_a_script_needs_no_main_guard_and_its_process_stays_light(tmp_path):

@@ -12,7 +12,7 @@ from drmg.cli.folder import RUN, claim
 from drmg.cli.options import argument, flag
 from drmg.cli.parsing import actions_from, ball_from, given, range_from, settings_from, workers_from
 from drmg.cli.printing import note
-from drmg.cli.runs import FILES, present, rescuing
+from drmg.cli.runs import FILES, in_step, present, rescuing
 from drmg.cli.sources import is_known, log_settings, open_anything
 from drmg.cli.waiting import progress_bar, working
 from drmg.learners.catalogue import ALGORITHMS, ENTRY_POINTS, find_algorithm
@@ -79,7 +79,7 @@ def learn(
             )
         settings[name] = value
 
-    with working():
+    with working(), in_step(out):
         import pandas as pd
 
         from drmg.model.linear_game import is_linear
@@ -101,7 +101,8 @@ def learn(
         judged = is_known(game) and settings.get("judge", True)
         with rescuing(out, run):
             check = drmg.evaluate(game, run.policy, ball, equilibrium) if judged else None
-    present(run, access, game if is_known(game) else source, check, out, as_json)
+    with in_step(out):
+        present(run, access, game if is_known(game) else source, check, out, as_json)
 
 
 def _earlier_run(out: Path | None, resume: bool) -> Path | None:

@@ -1,15 +1,20 @@
 """The `drmg` command. Its modules import the library inside their functions, so that help answers at once."""
 
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
 import drmg
 from drmg.cli import certify, evaluate, games, learn, report, reproduce, solve, stress, sweep
 from drmg.cli.printing import note
+from drmg.cli.streams import forgiving_stderr
 from drmg.cli.wording import in_flags
+from drmg.learners.signals import exit_status, stoppable
 from drmg.model.errors import DrmgError
 
 app = typer.Typer(
@@ -19,15 +24,32 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(learn.learn)
-app.command()(solve.solve)
-app.command()(evaluate.evaluate)
-app.command()(sweep.sweep)
-app.command()(report.report)
-app.command()(reproduce.reproduce)
-app.command()(stress.stress)
-app.command()(certify.certify)
-app.command()(games.games)
+
+
+class _PastTyper(Exception):
+    """Carries an error that Typer would take for the end of the command's own input or output, and so hide."""
+
+
+def _add(command: Callable[..., None]) -> None:
+    @wraps(command)
+    def run(**arguments: object) -> None:
+        try:
+            command(**arguments)
+        except (EOFError, BrokenPipeError) as error:
+            raise _PastTyper(error) from None
+
+    app.command()(run)
+
+
+_add(learn.learn)
+_add(solve.solve)
+_add(evaluate.evaluate)
+_add(sweep.sweep)
+_add(report.report)
+_add(reproduce.reproduce)
+_add(stress.stress)
+_add(certify.certify)
+_add(games.games)
 
 
 # Typer's own --help is None when absent, and checking that would double the time of every command's help.
@@ -47,8 +69,32 @@ def _about(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    try:
-        app(arguments, prog_name="drmg")
-    except DrmgError as error:
-        note(f"Error: {in_flags(str(error))}")
-        sys.exit(1)
+    with forgiving_stderr(), stoppable(exit_status), _plain_warnings():
+        try:
+            app(arguments, prog_name="drmg")
+        except DrmgError as error:
+            note(f"Error: {in_flags(str(error))}")
+            sys.exit(1)
+        except _PastTyper as carrier:
+            hidden = carrier.args[0]
+        # Raised out here, it keeps its own chain of causes.
+        raise hidden
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Show each of the library's warnings once, as a line. Other packages' warnings stay as they are."""
+    usual = warnings.showwarning
+    shown = set()
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        text = " ".join(str(message).splitlines())
+        if not category.__module__.startswith("drmg."):
+            usual(message, category, *place, **more)
+        elif text not in shown:
+            shown.add(text)
+            note(f"Note: {in_flags(text)}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from drmg.cli.streams import silence
 from drmg.io.text import printable
 
 _WIDEST = 100
@@ -18,7 +19,11 @@ def note(text: str) -> None:
 
 
 def show(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool) -> None:
-    _write([json_text(summary, indent=None)] if as_json else lines, sys.stdout)
+    try:
+        _write([json_text(summary, indent=None)] if as_json else lines, sys.stdout)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        silence(sys.stdout)
+        sys.exit(1)
 
 
 def json_text(summary: Mapping[str, Any], indent: int | None = 2) -> str:

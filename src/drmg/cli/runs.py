@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import drmg
 from drmg.cli import describing
-from drmg.cli.folder import POLICY, RUN, SUMMARY, finish
+from drmg.cli.folder import POLICY, RUN, SUMMARY, finish, outdated, put
 from drmg.cli.printing import note, number, paragraph
+from drmg.io.atomic import before_replacing
 from drmg.model.errors import DrmgError
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 LOG, HISTORY, FIGURE = "log.csv", "history.csv", "learning.png"
 FILES = (RUN, LOG, POLICY, HISTORY, FIGURE)
+# The summary is the first to go and the last to come, so where it stands, the rest do too.
+_RESULTS = (SUMMARY, POLICY, HISTORY, FIGURE, LOG)
 
 
 def present(
@@ -51,7 +55,20 @@ def present(
         lines += describing.evaluation_lines(check, heading)
     if "regret" in last:
         lines.append(f"Regret, the sum of the gaps of the plans played: {number(last['regret'])}")
-    finish(summary, lines, as_json, out, {} if out is None else _files(run))
+    if out is None:
+        finish(summary, lines, as_json, None, {})
+        return
+    with rescuing(out, run):
+        finish(summary, lines, as_json, out, _files(run))
+    _drop_outdated(out)
+
+
+def in_step(out: Path | None) -> AbstractContextManager[None]:
+    """In the block, results never stand beside a later run than theirs, wherever the process is killed.
+
+    They are renamed, which loses nothing and needs no room, once the later run is on disk and before it shows.
+    """
+    return nullcontext() if out is None else before_replacing(out / RUN, partial(_set_aside, out))
 
 
 @contextmanager
@@ -61,7 +78,8 @@ def rescuing(out: Path | None, finished: Run | None = None) -> Iterator[None]:
         yield
     except BaseException as error:
         run = getattr(error, "run", None) or finished
-        if isinstance(run, drmg.Run):
+        written = finished and out and (out / SUMMARY).exists()
+        if isinstance(run, drmg.Run) and not written:
             _rescue(run, out)
         raise
 
@@ -98,20 +116,40 @@ def _files(run: Run) -> dict[str, Callable[[Path], None]]:
     }
 
 
+def _set_aside(folder: Path) -> None:
+    for name in _RESULTS:
+        if os.path.lexists(folder / name):
+            (folder / name).replace(outdated(folder / name))
+
+
+def _drop_outdated(folder: Path) -> None:
+    for name in _RESULTS:
+        outdated(folder / name).unlink(missing_ok=True)
+
+
+def _keep(run: Run, folder: Path) -> None:
+    try:
+        drmg.save(run, folder / RUN)
+    finally:
+        if run.log is not None:
+            put(folder / LOG, partial(drmg.write_table, run.log))
+            note(f"Every step taken is in {folder / LOG}.")
+    if run.stopped == "contradiction":
+        _drop_outdated(folder)  # what they claim is disproved
+
+
 def _rescue(run: Run, out: Path | None) -> None:
     """Try the --out folder, then a new folder here, and then one among the temporary files."""
     for place in (*(["out"] if out else []), ".", None):
+        folder = None
         try:
             folder = out if out and place == "out" else Path(tempfile.mkdtemp(prefix="drmg-run-", dir=place))
-            # What an earlier leg of this run wrote is now out of date, or disproved.
-            for name in (POLICY, HISTORY, FIGURE, SUMMARY):
-                (folder / name).unlink(missing_ok=True)
-            if run.log is not None:
-                drmg.write_table(run.log, folder / LOG)
-                note(f"Every step taken is in {folder / LOG}.")
-            drmg.save(run, folder / RUN)
+            _keep(run, folder)
         except (DrmgError, OSError) as error:
             note(f"The run could not be saved: {error}")
+            if folder and place != "out":
+                with suppress(OSError):  # it stays if anything was saved in it
+                    folder.rmdir()
             continue
         advice = f"give the same command with --out {folder} --resume"
         if run.stopped == "contradiction":

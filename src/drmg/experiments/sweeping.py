@@ -9,8 +9,10 @@ from typing import Any
 
 from drmg.experiments.store import Results, Store
 from drmg.experiments.study import Job, Study, read_study
-from drmg.learners.workers.pool import ClusterError, WorkerDiedError, checked_workers, packed, result, start_workers
+from drmg.learners.delegating import ClusterError, WorkerDiedError, checked_workers, result, translating
+from drmg.learners.signals import stoppable
 from drmg.model.errors import DrmgError
+from drmg.workers.pool import WorkerDied, packed, start_workers
 
 Progress = Callable[[int, int, Mapping[str, float]], None]
 
@@ -19,6 +21,8 @@ _RUNNING = "drmg.experiments.running"
 _LEAST_IN_FLIGHT = 256
 
 
+@stoppable()
+@translating()
 def sweep(
     study: str | os.PathLike[str] | Mapping[str, Any],
     out: str | os.PathLike[str],
@@ -86,7 +90,7 @@ class _Dispatcher:
                 progress(settled, total, {})
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
-                if isinstance(future.exception(), WorkerDiedError):
+                if isinstance(future.exception(), WorkerDied):
                     orphans.append(job)
                 else:
                     self._settle(job, future)

@@ -27,6 +27,10 @@ class SolverError(DrmgError):
     """No method gave a stage equilibrium that passed the check."""
 
 
+class DrmgWarning(UserWarning):
+    """A result rests on a guess about the input. The message says which, and how to settle it."""
+
+
 def whole_number(name: str, value: object, least: int = 0, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Real) or value in (math.inf, -math.inf) or value % 1 != 0:
         raise DrmgError(f"{name} must be a whole number, not {value!r}")

@@ -10,6 +10,7 @@ from drmg.learners.catalogue import Algorithm
 from drmg.learners.generative.sampling import Sampler, sampler_of
 from drmg.learners.history import Progress, exact_figures, without_proofs
 from drmg.learners.run import Run
+from drmg.learners.signals import stoppable
 from drmg.model.errors import ContradictionError, DrmgError, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.planning.certificate import Certificate
@@ -49,6 +50,7 @@ class Checkpoint(NamedTuple):
 Course = Iterator[Checkpoint | int]
 
 
+@stoppable()
 def run_course(
     algorithm: Algorithm,
     game: object,

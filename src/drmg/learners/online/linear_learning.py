@@ -11,6 +11,7 @@ from drmg.learners.history import Progress, exact_figures
 from drmg.learners.online.arenas import episode_seed
 from drmg.learners.online.dr_cce_lsi import ENDED, DrCceLsi
 from drmg.learners.run import Run
+from drmg.learners.signals import stoppable
 from drmg.model.environment import Environment, Observation
 from drmg.model.errors import DrmgError, one_of, whole_number
 from drmg.model.linear_game import LinearGame, rules_of
@@ -22,6 +23,7 @@ DEFAULT_EPISODES = 10_000
 MOST_JUDGED_ROWS = 10_000
 
 
+@stoppable()
 def learn_linear(
     game: object,
     ball: Ball,

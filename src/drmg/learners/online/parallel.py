@@ -17,23 +17,16 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from drmg.learners.delegating import WorkerDiedError, checked_workers, result, translating
 from drmg.learners.online.arenas import LiveArena, episode_seed, tell
 from drmg.learners.online.environment_copies import independent_copy
 from drmg.learners.online.journal import Journal
 from drmg.learners.online.learner import OnlineLearner
 from drmg.learners.online.replanning import Follower
-from drmg.learners.workers.pool import (
-    WorkerDiedError,
-    Workers,
-    checked_workers,
-    packed,
-    portable,
-    result,
-    start_workers,
-)
 from drmg.model.environment import Environment, Observation
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Label
+from drmg.workers.pool import Workers, packed, portable, start_workers
 
 # Two batches a worker, so that each finds its next one waiting.
 _BATCHES_AHEAD = 2
@@ -66,6 +59,7 @@ class ParallelArena(LiveArena):
         self._arrived: deque[Episode] = deque()
         self._failure: BaseException | None = None
 
+    @translating()
     def play(self, most: int) -> None:
         """Take in one episode."""
         if not self._arrived and self._failure is None:

@@ -1,9 +1,6 @@
 """The loop of an online run: play, look back, and at any moment give all that has been collected."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +13,7 @@ from drmg.learners.online.learner import Assessment, OnlineLearner
 from drmg.learners.online.memory import live_memory, restore_live, restore_simulated, simulated_memory
 from drmg.learners.online.resuming import Checkpoints, Terms
 from drmg.learners.run import Run
+from drmg.learners.signals import in_one_piece, stoppable
 from drmg.model.errors import ContradictionError, real_number, whole_number
 from drmg.model.policy import Policy
 from drmg.planning.certificate import Certificate
@@ -53,6 +51,7 @@ class Training:
             numeric = all(kind.kind in "iuf" for kind in run.history.dtypes)
             require(not lines or (numeric and "episodes" in run.history), "the history is not a table of numbers")
 
+    @stoppable()
     def finish(self, budget: int, checkpoints: Checkpoints, progress: Progress | None) -> Run:
         """Go on to the target or the budget. Any exception leaves with the run so far as its `run`."""
         run = None
@@ -144,21 +143,6 @@ class Training:
             memory | {"terms": self._terms, "reviews": len(self._history)},
         )
 
-    @contextmanager
-    def _in_one_piece(self) -> Iterator[None]:
-        """In a simulated game Ctrl-C waits for the block's end, where resuming is exact. A second one does not wait.
-
-        A live environment may be a machine that has to stop at once.
-        """
-        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        main = threading.current_thread() is threading.main_thread()
-        if isinstance(self._arena, LiveArena) or not (usual and main and self._learner.episodes):
-            yield
-            return
-        signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler))
-        try:
-            yield
-        finally:
-            heard = signal.signal(signal.SIGINT, signal.default_int_handler) is signal.default_int_handler
-        if heard:
-            raise KeyboardInterrupt
+    def _in_one_piece(self) -> AbstractContextManager[None]:
+        """A simulated game stops only where resuming is exact. A live one may be a machine that has to stop at once."""
+        return in_one_piece(wait=not isinstance(self._arena, LiveArena) and self._learner.episodes > 0)

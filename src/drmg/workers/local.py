@@ -15,10 +15,10 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any, cast
 
-from drmg.learners.workers.pool import WorkerDiedError, perform
+from drmg.workers.pool import WorkerDied, perform, send_warnings_home
 
 _ONE_THREAD = dict.fromkeys(("DRMG_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_SERVE = "import sys; sys.path[:] = sys.argv[2:]; from drmg.learners.workers.local import serve; serve(sys.argv[1])"
+_SERVE = "import sys; sys.path[:] = sys.argv[2:]; from drmg.workers.local import serve; serve(sys.argv[1])"
 
 Job = tuple[Future[bytes], bytes, tuple[int, ...]]
 
@@ -59,9 +59,16 @@ class LocalWorkers:
             thread.join()
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        # In a session of its own, a worker does not hear Ctrl-C: the parent decides what happens then.
-        pipe, variables = subprocess.PIPE, os.environ | _ONE_THREAD
-        process = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, env=variables, start_new_session=True)
+        # A worker does not hear Ctrl-C: the parent decides what happens then. That takes a session of its own,
+        # or on Windows a process group.
+        process = subprocess.Popen(
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
         self._processes.append(process)
         return process
 
@@ -84,7 +91,7 @@ class LocalWorkers:
             except (OSError, EOFError, pickle.UnpicklingError):
                 status = _bury(process)
                 how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-                future.set_exception(WorkerDiedError(f"its worker {how}"))
+                future.set_exception(WorkerDied(f"its worker {how}"))
         _bury(process)
 
 
@@ -102,6 +109,7 @@ def serve(preload: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    send_warnings_home()
     inbox: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:

@@ -2,23 +2,28 @@
 
 import pickle
 import traceback
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
 import cloudpickle
 
-from drmg.model.errors import DrmgError, whole_number
-from drmg.model.limits import usable_cores
+IN_A_WORKER = "In a worker:\n"
 
-MOST_WORKERS = 1024
+# In a local worker, the library's warnings that the parent has yet to hear of.
+_warned: list[Warning] = []
 
 
-class WorkerDiedError(DrmgError):
+class CannotStart(Exception):
+    """There is no cluster to be had at the address given."""
+
+
+class WorkerDied(Exception):
     """A worker's process ended in the middle of a task."""
 
 
-class ClusterError(DrmgError):
+class ClusterFailed(Exception):
     """The cluster itself failed, so no later task would fare better."""
 
 
@@ -40,20 +45,13 @@ class Workers(Protocol):
         """Abandon the tasks under way."""
 
 
-def checked_workers(workers: int | str | None) -> int | str:
-    """A number of local processes, by default one for each core, or a scheduler's address."""
-    if isinstance(workers, str):
-        return workers
-    return whole_number("workers", usable_cores() if workers is None else workers, 1, MOST_WORKERS)
-
-
 def start_workers(workers: int | str, preload: str) -> Workers:
     """Local workers import the module `preload` as they start."""
     if isinstance(workers, str):
-        from drmg.learners.workers.dask import DaskWorkers
+        from drmg.workers.dask import DaskWorkers
 
         return DaskWorkers(workers)
-    from drmg.learners.workers.local import LocalWorkers
+    from drmg.workers.local import LocalWorkers
 
     return LocalWorkers(workers, preload)
 
@@ -67,14 +65,31 @@ def perform(task: bytes, *shared: bytes) -> bytes:
     """The worker's side of `submit`."""
     try:
         function, arguments = pickle.loads(task)
-        return bytes(cloudpickle.dumps((function(*arguments, *shared), None)))
+        return bytes(cloudpickle.dumps((function(*arguments, *shared), None, _warned)))
     except Exception as error:
-        return bytes(cloudpickle.dumps((None, portable(error))))
+        return bytes(cloudpickle.dumps((None, portable(error), _warned)))
+    finally:
+        _warned.clear()
+
+
+def send_warnings_home() -> None:
+    """From now on the library's warnings go back with each result, for the parent to show in its own way."""
+    usual = warnings.showwarning
+
+    def keep(message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
+        if category.__module__.startswith("drmg."):
+            _warned.append(message)
+        else:
+            usual(message, category, *place, **more)
+
+    warnings.showwarning = keep
 
 
 def result(future: Future[bytes]) -> Any:
-    """What a task returned. Raises what it raised, or WorkerDiedError."""
-    value, error = pickle.loads(future.result())
+    """What a task returned. Raises what it raised, or WorkerDied or ClusterFailed."""
+    value, error, warned = pickle.loads(future.result())
+    for warning in warned:
+        warnings.warn(warning, stacklevel=1)
     if error is not None:
         raise error
     return value
@@ -82,11 +97,10 @@ def result(future: Future[bytes]) -> Any:
 
 def portable(error: BaseException) -> BaseException:
     """The error, or the nearest thing that survives the trip to another process, with its traceback as a note."""
-    where = "In a worker:\n" + "".join(traceback.format_exception(error)).rstrip()
+    where = IN_A_WORKER + "".join(traceback.format_exception(error)).rstrip()
     try:
         copy: BaseException = pickle.loads(cloudpickle.dumps(error))
     except Exception:
         copy = RuntimeError(f"{type(error).__name__}: {error}")
-    if not isinstance(copy, DrmgError):
-        copy.add_note(where)
+    copy.add_note(where)
     return copy

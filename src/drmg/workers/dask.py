@@ -6,8 +6,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
-from drmg.learners.workers.pool import ClusterError, WorkerDiedError, perform
-from drmg.model.errors import DrmgError
+from drmg.workers.pool import CannotStart, ClusterFailed, WorkerDied, perform
 
 _SECONDS_TO_CONNECT = 10
 
@@ -17,13 +16,13 @@ class DaskWorkers:
         try:
             import distributed
         except ImportError:
-            raise DrmgError("a scheduler needs Dask: pip install 'drmg[dask]'") from None
+            raise CannotStart("a scheduler needs Dask: pip install 'drmg[dask]'") from None
         if ":" not in address:
-            raise DrmgError(f"{address!r} is not a scheduler's address, such as tcp://HOST:8786")
+            raise CannotStart(f"{address!r} is not a scheduler's address, such as tcp://HOST:8786")
         try:
             self._client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise DrmgError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+            raise CannotStart(f"cannot reach a Dask scheduler at {address}: {error}") from None
         self._address, self._killed = address, distributed.KilledWorker
         # Dask forgets a task once nothing refers to it.
         self._running: set[Any] = set()
@@ -47,7 +46,7 @@ class DaskWorkers:
             try:
                 future.set_result(remote.result())
             except self._killed:
-                future.set_exception(WorkerDiedError("every worker that took it died"))
+                future.set_exception(WorkerDied("every worker that took it died"))
             except Exception as error:
                 future.set_exception(self._failure(error))
             self._running.discard(remote)
@@ -74,8 +73,8 @@ class DaskWorkers:
         except Exception as error:
             raise self._failure(error) from error
 
-    def _failure(self, error: BaseException) -> ClusterError:
-        return ClusterError(f"the Dask cluster at {self._address} failed: {error}")
+    def _failure(self, error: BaseException) -> ClusterFailed:
+        return ClusterFailed(f"the Dask cluster at {self._address} failed: {error}")
 
 
 def _key(kind: str) -> str:
