@@ -1,7 +1,7 @@
 """What mass earns when a ball moves it to any next state, in a game whose rewards depend on the outcome.
 
-It earns the reward that the user gave for that row and next state, if that was given at probability 0, or in a row
-that gives one for every next state. Otherwise it is a new outcome, which earns the lower of the row's lowest reward
+It earns the reward that the user gave for that row and next state, if that was given at probability 0, or in a game
+that gives one for every row and next state. Otherwise it is a new outcome, which earns the lower of the row's lowest reward
 and the lowest reward for arriving in that state at that step.
 """
 
@@ -96,7 +96,7 @@ def moved_rewards(layout: Layout, possible: Transitions, impossible: Transitions
     """From the transitions that can happen, and those that were given a reward at probability 0."""
     row_lowest = _lowest_by(possible.row, possible.reward, layout.row_count)
     arrival = np.minimum(_arrival(layout, possible), _arrival(layout, impossible))
-    binding = _complete_rows(layout, possible)[possible.row] | _among(layout, possible, impossible)
+    binding = _is_complete(layout, possible) | _among(layout, possible, impossible)
     given = possible.where(binding).joined(impossible)
 
     # Outcomes that share a next state count by their lowest reward.
@@ -119,9 +119,11 @@ def moved_rewards(layout: Layout, possible: Transitions, impossible: Transitions
 
 def worth_keeping(layout: Layout, possible: Transitions, impossible: Transitions) -> Transitions:
     """The fewest impossible transitions that give moved mass the same rewards. A dense array has far more."""
-    # Dropping some leaves a row incomplete, so its own outcomes are then given at probability 0 too.
-    complete = _complete_rows(layout, possible.joined(impossible)) & ~_complete_rows(layout, possible)
-    impossible = impossible.joined(possible.where(complete[possible.row]))
+    if _is_complete(layout, possible):
+        return impossible
+    if _is_complete(layout, possible.joined(impossible)):
+        # Dropping some leaves the table incomplete, so the possible ones are given at probability 0 too.
+        impossible = impossible.joined(possible)
     cell = _cells(layout, impossible)
     by_play = _arrival(layout, possible)
     arrival = np.minimum(by_play, _arrival(layout, impossible))
@@ -137,23 +139,20 @@ def worth_keeping(layout: Layout, possible: Transitions, impossible: Transitions
         first[cell[showing[::-1]]] = showing[::-1]
         kept[first[first >= 0]] = True
     # Of several rewards for one row and next state the lowest counts, so they stay or go together.
-    still_complete = impossible.where(kept).joined(possible.where(_complete_rows(layout, possible)[possible.row]))
-    return impossible.where(_among(layout, impossible, still_complete))
+    return impossible.where(_among(layout, impossible, impossible.where(kept)))
 
 
-def _complete_rows(layout: Layout, transitions: Transitions) -> Flags:
-    """(rows,): whether the transitions name every next state."""
+def _is_complete(layout: Layout, transitions: Transitions) -> bool:
+    """Whether the transitions name every next state in every row."""
     needed: Any = len(layout.states)
     if layout.layers > 1:
         existing = np.append(layout.present.reshape(-1, layout.layers).sum(axis=0)[1:], needed)
         needed = existing[layout.node_of_row(np.arange(layout.row_count)) % layout.layers]
-    long_enough = np.bincount(transitions.row, minlength=layout.row_count) >= needed
-    candidates = transitions.where(long_enough[transitions.row])
-    named = np.zeros((np.count_nonzero(long_enough), len(layout.states)), bool)
-    named[(np.cumsum(long_enough) - 1)[candidates.row], candidates.next_state] = True
-    counts = np.zeros(layout.row_count, np.int64)
-    counts[long_enough] = named.sum(axis=1)
-    return np.asarray(counts >= needed)
+    if (np.bincount(transitions.row, minlength=layout.row_count) < needed).any():
+        return False
+    named = np.zeros((layout.row_count, len(layout.states)), bool)
+    named[transitions.row, transitions.next_state] = True
+    return bool((named.sum(axis=1) >= needed).all())
 
 
 def _among(layout: Layout, transitions: Transitions, others: Transitions) -> Flags:
