@@ -67,8 +67,8 @@ def foraging(limit=50):
     [
         ("FrozenLake-v1", {}, 16, 5),
         ("FrozenLake-v1", {"max_episode_steps": 3}, 16, 5),
-        ("Taxi-v4", {}, 500, 4),
-        ("Taxi-v4", {"is_rainy": True}, 500, 4),
+        ("Taxi-v4", {}, 501, 1),
+        ("Taxi-v4", {"is_rainy": True}, 501, 1),
         ("CliffWalking-v1", {}, 48, 1),
         ("CliffWalking-v1", {"is_slippery": True}, 48, 1),
     ],
@@ -134,13 +134,12 @@ def test_live_learning_agrees_with_the_table():
 
 @pytest.mark.parametrize("space", [spaces.Tuple([spaces.Discrete(2)] * 2), spaces.MultiDiscrete([2, 3])])
 def test_a_time_limit_is_not_a_terminal_state(space):
-    live = from_gymnasium(gymnasium.wrappers.TimeLimit(Team(space), 2), horizon=5, reward_range=(0, 0.1))
+    live = from_gymnasium(gymnasium.wrappers.TimeLimit(Team(space), 2), horizon=2, reward_range=(0, 0.1))
     run = drmg.learn(live, drmg.TV(0), episodes=300)
     assert run.samples == 2 * run.episodes
     assert not run.policy.layout.terminal.any()
-    assert [run.policy.act(4, live.key({"coin": coin})) for coin in (0, 1)] == [(0, 0), (1, 1)]
-    # More than the two steps before the limit could ever pay.
-    assert run.certificate.values.min() > 0.2
+    assert [run.policy.act(1, live.key({"coin": coin})) for coin in (0, 1)] == [(0, 0), (1, 1)]
+    assert 0.1 < run.certificate.values.min() <= 0.2
 
 
 def test_a_time_limit_reported_as_termination_is_a_truncation():
@@ -153,6 +152,73 @@ def test_a_time_limit_reported_as_termination_is_a_truncation():
         seen = live.step(last)
         assert (seen.terminated, seen.truncated, sum(seen.rewards)) == (ended, not ended, ended)
     assert env._max_episode_steps == 2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gymnasium.make("FrozenLake-v1", max_episode_steps=3),
+        lambda: gymnasium.wrappers.TimeLimit(gymnasium.wrappers.TimeLimit(Gamble(), 3), 50),
+        lambda: gymnasium.wrappers.TimeLimit(foraging(limit=3), 50),
+    ],
+)
+def test_a_live_horizon_must_fit_the_time_limit(make):
+    with pytest.raises(drmg.DrmgError, match=r"horizon is 4.*by step 3"):
+        from_gymnasium(make(), horizon=4, reward_range=(0, 1), live=True)
+    assert from_gymnasium(make(), horizon=3, reward_range=(0, 1), live=True).horizon == 3
+
+
+class Harvest(gymnasium.Env):
+    """Action 1 sells up, which ends the episode. What has grown is paid at the time limit, reported as termination."""
+
+    observation_space, action_space, _max_episode_steps = spaces.Discrete(2), spaces.Discrete(2), 3
+
+    def reset(self, *, seed=None, options=None):
+        self.days = 0
+        return 0, {}
+
+    def step(self, action):
+        self.days += 1
+        due = self.days >= self._max_episode_steps
+        return action, 6 / self._max_episode_steps * due, due or action == 1, False, {}
+
+
+def test_the_last_step_pays_in_full_and_ends_only_where_episodes_really_end():
+    live = from_gymnasium(Harvest(), horizon=3, reward_range=(0, 2))
+
+    def last_of(*actions):
+        live.reset(0)
+        return [live.step((action,)) for action in actions][-1][1:4]
+
+    assert last_of(1) == ([0], True, False)
+    assert last_of(0, 0, 0) == ([2], False, True)
+    assert last_of(0, 0, 1) == ([2], True, False)
+
+
+@pytest.mark.parametrize("name", ["Taxi-v4", "CliffWalking-v1", "FrozenLake-v1"])
+def test_any_start_has_the_tables_own_value(name):
+    env = gymnasium.make(name)
+    default, count = from_gymnasium(env, horizon=9), env.observation_space.n
+    spread = np.random.default_rng(0).dirichlet(np.ones(count))
+    last, unit = int(count - 1), np.eye(count)
+    forms = [(0, unit[0]), (str(last), unit[last]), ({5: 0.5, last: 0.5}, (unit[5] + unit[last]) / 2)]
+    for initial, chances in [*forms, (spread, spread), (tuple(spread), spread)]:
+        game = from_gymnasium(gymnasium.make(name), horizon=9, initial=initial)
+        env.unwrapped.initial_state_distrib = chances
+        assert drmg.solve(game, drmg.TV(0)).values[0] == pytest.approx(best_return(env, 9))
+    spread[[state for state in default.terminal if state < count]] = 0
+    env.unwrapped.initial_state_distrib = spread = spread / spread.sum()
+    moved = default.starting_from(dict(enumerate(spread)))
+    assert drmg.solve(moved, drmg.TV(0)).values[0] == pytest.approx(best_return(env, 9))
+
+
+def test_entries_of_probability_0_add_no_state_and_no_action():
+    env = Gamble()
+    env.P = {0: {0: [(1.0, 0, 1.0, False), (0.0, 0, -5.0, True), (0.0, -1, np.nan, False)]}}
+    game = from_gymnasium(env, horizon=3)
+    assert (len(game.states), drmg.solve(game, drmg.TV(0)).values[0]) == (1, 3)
+    env.P[0][1], env.render_mode = [(0.0, 0, 9.0, False)], "human"
+    assert from_gymnasium(env, horizon=3).actions == ((0,),)
 
 
 def test_masks_limit_the_actions():

@@ -5,6 +5,7 @@ import pytest
 
 import drmg
 from drmg.adapters import from_openspiel
+from drmg.adapters.sources import open_source
 from drmg.model.errors import ContradictionError, TooLargeError
 
 pyspiel = pytest.importorskip("pyspiel")
@@ -140,6 +141,82 @@ def test_a_large_game_is_refused_after_few_moves():
             pyspiel.load_game("goofspiel"), horizon=13, max_rows=20_000, state=lambda s: seen.append(1) or str(s)
         )
     assert len(seen) < 200
+
+
+def dilemma(rounds):
+    return pyspiel.load_game(f"repeated_game(stage_game=matrix_pd(),num_repetitions={rounds})")
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 3])
+@pytest.mark.parametrize("ball", [drmg.TV(0), drmg.TV(0.2), drmg.KL(0.2)])
+def test_a_cut_game_has_the_whole_games_values_where_the_end_is_the_worst_state(horizon, ball):
+    whole, cut = (from_openspiel(dilemma(5), horizon=horizon, max_rows=rows, checks=200) for rows in (2000, 100))
+    assert (len(whole.states), len(cut.states)) == (342, (4 ** (horizon + 1) - 1) // 3 + 1)
+    assert cut.terminal == ("end",)
+    np.testing.assert_allclose(drmg.solve(cut, ball).values, drmg.solve(whole, ball).values)
+    run = drmg.learn(cut, ball, episodes=200)
+    assert (run.certificate.values <= drmg.evaluate(cut, run.policy, ball).values + 1e-9).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "horizon", "rows"),
+    [(pyspiel.load_game("markov_soccer"), 3, 10_000), (pyspiel.load_game("pig"), 5, 1000)],
+)
+def test_a_cut_game_whose_states_recur_pays_what_openspiel_pays(source, horizon, rows):
+    game = from_openspiel(source, horizon=horizon, max_rows=rows)
+    assert game.layout.layers == horizon
+    policy = drmg.solve(game, drmg.TV(0.1)).policy
+    expected = played_out(source.new_initial_state(), policy, str, 0, horizon)
+    np.testing.assert_allclose(drmg.evaluate(game, policy, drmg.TV(0)).values, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("horizon", [1, 2])
+def test_a_cut_game_is_not_stretched_past_its_rows(horizon, tmp_path):
+    game = from_openspiel(dilemma(9), horizon=horizon, max_rows=100)
+    drmg.save(game, tmp_path / "cut.drmg")
+    assert open_source(str(tmp_path / "cut.drmg")).horizon == horizon
+    with pytest.raises(drmg.DrmgError, match="horizon must stay"):
+        open_source(str(tmp_path / "cut.drmg"), horizon=horizon + 1)
+    with pytest.raises(drmg.DrmgError, match="has no rows"):
+        game.starting_from(game.states[1])
+
+
+def test_a_game_is_cut_around_the_start_that_is_given():
+    position = dilemma(9).new_initial_state()
+    for joint in ([0, 1], [0, 0]):
+        position.apply_actions(joint)
+    for initial in (str(position), {str(position): 0.5, str(dilemma(9).new_initial_state()): 0.5}):
+        game = from_openspiel(dilemma(9), horizon=3, max_rows=400, initial=initial)
+        assert drmg.solve(game, drmg.TV(0)).values == pytest.approx([3, 3])
+    for initial in ("nowhere", [1.0, 0.0]):
+        with pytest.raises(TooLargeError, match="initial="):
+            from_openspiel(dilemma(9), horizon=3, max_rows=400, initial=initial)
+
+
+def test_the_key_is_checked_from_the_start_that_is_given():
+    game = from_openspiel(pathfinding(), horizon=2)
+    refused = 0
+    for state in game.states[:-1:6]:
+        try:
+            from_openspiel(pathfinding(), horizon=2, initial=state, checks=1000)
+        except ContradictionError:
+            refused += 1
+    assert refused > 0
+
+
+def test_a_time_limit_that_pays_is_kept_for_a_start_close_to_it():
+    source = pyspiel.load_game("oshi_zumo(coins=6,size=3,horizon=4,min_bid=1)")
+    position = source.new_initial_state()
+    for joint in ([2, 1], [1, 1], [1, 1]):
+        position.apply_actions(joint)
+
+    def key(state):
+        return state.move_number(), str(state)
+
+    game = from_openspiel(source, horizon=1, state=key, initial=key(position))
+    policy = drmg.Policy.uniform(game.layout)
+    expected = played_out(position, policy, key, 0, 1)
+    np.testing.assert_allclose(drmg.evaluate(game, policy, drmg.TV(0)).values, expected)
 
 
 def test_a_policy_keyed_by_boards_survives_a_csv_file(tmp_path):

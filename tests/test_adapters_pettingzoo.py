@@ -132,6 +132,31 @@ def test_an_exported_game_pays_its_exact_values(name):
     assert (np.abs(totals.mean(axis=0) - plan.values) < 4 * totals.std(axis=0) / len(totals) ** 0.5).all()
 
 
+def wrappings():
+    tools = pytest.importorskip("pettingzoo.utils")
+    return [
+        lambda env: env,
+        tools.BaseParallelWrapper,
+        lambda env: tools.conversions.aec_to_parallel_wrapper(tools.parallel_to_aec(env)),
+    ]
+
+
+@pytest.mark.parametrize("wrapping", range(3))
+def test_an_exported_game_keeps_its_discount_and_its_horizon(wrapping):
+    env = to_pettingzoo(drmg.load_game("random", horizon=3, discount=0.7))
+    env.metadata["is_parallelizable"] = True
+    env = wrappings()[wrapping](env)
+    assert from_pettingzoo(env, horizon=2, reward_range=(0, 1)).discount == 0.7
+    assert from_pettingzoo(env, horizon=3, reward_range=(0, 1), discount=1).discount == 1
+    with pytest.raises(drmg.DrmgError, match=r"horizon is 4.*by step 3"):
+        from_pettingzoo(env, horizon=4, reward_range=(0, 1))
+
+
+def test_a_time_limit_that_cannot_be_read_is_found_in_play():
+    with pytest.raises(ContradictionError, match=r"horizon is 5.*step 2"):
+        drmg.learn(from_pettingzoo(Shift(limit=2), horizon=5, reward_range=(1, 2)), BALL, episodes=100)
+
+
 def test_an_exported_game_refuses_illegal_play():
     env = to_pettingzoo(masked_game().starting_from("c"))
     first, second = env.possible_agents

@@ -18,6 +18,7 @@ def parallel(): return to_pettingzoo(game())
 def live(): return from_pettingzoo(parallel(), horizon=5, reward_range=(-200, 200))
 def lake(): return __import__("gymnasium").make("FrozenLake-v1")
 def dilemma(): return __import__("pyspiel").load_game("matrix_pd")
+def patient(): return to_pettingzoo(drmg.load_game("random", discount=0.9))
 def nothing(): return 3
 def broken(): raise KeyError("lost")
 """
@@ -89,6 +90,12 @@ def test_bad_sources_are_named(text, package, horizon, message):
     pytest.importorskip(package)
     with pytest.raises(drmg.DrmgError, match=message):
         open_source(text, horizon=horizon)
+
+
+def test_a_factorys_exported_game_keeps_its_discount_unless_another_is_given():
+    pytest.importorskip("pettingzoo")
+    for given, expected in ((None, 0.9), (1.0, 1.0)):
+        assert open_source("my_worlds:patient", horizon=2, reward_range=(0, 1), discount=given).discount == expected
 
 
 def test_the_adapters_import_without_their_packages_and_say_what_to_install():

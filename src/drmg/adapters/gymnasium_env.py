@@ -17,6 +17,7 @@ from drmg.adapters.spaces import (
     mask_in,
     plain_reward,
 )
+from drmg.adapters.wrappers import refuse_past_time_limit
 from drmg.model.environment import Legal, Observation
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
@@ -36,7 +37,11 @@ class LiveGymnasium:
         self.actions = tuple(map(discrete_actions, parts, self.agents))
         self.horizon = check_size(horizon, 1, len(self.agents))
         self.discount = real_number("discount", discount, 0.0, 1.0)
+        refuse_past_time_limit(self.horizon, _time_limits(env))
         self._steps = 0
+        self._limit = getattr(env.unwrapped, "_max_episode_steps", None)
+        self._foraging = any(kind.__module__.startswith("lbforaging.") for kind in type(env.unwrapped).__mro__)
+        self._always_ends: dict[Label, bool] = {}  # for each state met before the limit
         # A continuous space is the more useful thing to hear of, so it comes before a missing reward range.
         if state is None:
             self.reset(0)
@@ -58,26 +63,29 @@ class LiveGymnasium:
         return Observation(self.key(observation), legal=self._legal(observation, info))
 
     def step(self, joint_action: Sequence[Label]) -> Observation:
-        observation, reward, terminated, truncated, info = self._timed_step(self.env_action(joint_action))
+        observation, reward, terminated, truncated, info = after_step(self.env.step(self.env_action(joint_action)))
+        self._steps += 1
+        state = self.key(observation)
         shared = not isinstance(reward, list | tuple) and np.ndim(reward) == 0
         paid = [plain_reward(each) for each in ([reward] * len(self.agents) if shared else reward)]
         terminated, truncated = _for_all("terminated", terminated), _for_all("truncated", truncated)
+        if self._only_out_of_time(state, terminated):
+            terminated = False
+            truncated = True
         legal = None if terminated or truncated else self._legal(observation, info)
-        return Observation(self.key(observation), paid, terminated, truncated and not terminated, legal)
+        return Observation(state, paid, terminated, truncated and not terminated, legal)
 
-    def _timed_step(self, action: Any) -> Any:
-        self._steps += 1
-        inner = self.env.unwrapped
-        if getattr(inner, "_max_episode_steps", None) != self._steps:
-            return after_step(self.env.step(action))
-        # lbforaging and its kin report their own time limit as termination. With the limit out of the way for this
-        # one step, `terminated` tells the truth.
-        inner._max_episode_steps += 1
-        try:
-            observation, reward, terminated, _, info = after_step(self.env.step(action))
-        finally:
-            inner._max_episode_steps -= 1
-        return observation, reward, terminated, True, info
+    def _only_out_of_time(self, state: Label, terminated: bool) -> bool:
+        """Whether an ending is just the time limit, which lbforaging and its kin report as termination."""
+        if self._foraging:
+            inner = self.env.unwrapped
+            return terminated and inner.current_step >= inner._max_episode_steps and bool(inner.field.any())
+        if self._limit != self.horizon:
+            return False
+        if self._steps < self.horizon:
+            self._always_ends[state] = terminated and self._always_ends.get(state, True)
+            return False
+        return terminated and not self._always_ends.get(state, False)
 
     def _legal(self, observation: Any, info: Any) -> Legal | None:
         masks = mask_in(observation, info)
@@ -124,6 +132,14 @@ def from_gymnasium(
     except DrmgError as error:
         error.args = (f"{_name(env)} can only be played, since {obstacle}: {error}",)
         raise
+
+
+def _time_limits(env: Any) -> list[object]:
+    limits = [getattr(env.spec, "max_episode_steps", None), getattr(env.unwrapped, "_max_episode_steps", None)]
+    while isinstance(env, optional("gymnasium").Wrapper):
+        limits.append(vars(env).get("_max_episode_steps"))
+        env = env.env
+    return limits
 
 
 def _name(env: Any) -> str:

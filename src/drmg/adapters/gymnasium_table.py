@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from drmg.adapters.extras import optional
+from drmg.kernels.arrays import Flags
 from drmg.model import limits
 from drmg.model.coded import game_from_codes
 from drmg.model.errors import DrmgError
-from drmg.model.game import MarkovGame
+from drmg.model.game import MarkovGame, start_distribution
+from drmg.model.layout import Layout
 
 _HARMLESS_WRAPPERS = {
     "HumanRendering",
@@ -45,34 +47,41 @@ def game_from_table(env: Any, horizon: int, initial: Any, **settings: Any) -> Ma
     """A state is terminal if episodes end there. Where they may also go on, the ending gets a new, last state."""
     from scipy.sparse import csgraph, csr_array
 
+    first = int(env.observation_space.start)
+    count = int(env.observation_space.n)
     lines = [
         (state, action, *outcome)
         for state, actions in _items(env.P)
         for action, outcomes in _items(actions)
-        for outcome in outcomes
-        if outcome[0] != 0
+        for outcome in _declared(outcomes, range(first, first + count))
     ]
     state, action, probability, following, reward, done = map(np.array, zip(*lines, strict=True))
-    first, count, done = int(env.observation_space.start), int(env.observation_space.n), done.astype(bool)
-    state, following = state - first, following - first
+    state = state - first
+    following = following - first
     if min(state.min(), following.min()) < 0 or max(state.max(), following.max()) >= count:
         raise DrmgError(f"the table names a state outside the observation space, {env.observation_space}")
     own_start = getattr(env, "initial_state_distrib", None)
     if own_start is None and initial is None:
         raise DrmgError("the environment has a table but no initial_state_distrib: give initial=, or live=True")
-
-    going_on = csr_array((np.ones((~done).sum()), (state[~done], following[~done])), shape=(count, count))
-    if own_start is None:
-        played = np.isin(np.arange(count), following[~done & (state != following)]) | (going_on.sum(axis=1) > 0)
-    else:
-        played = np.isfinite(csgraph.dijkstra(going_on, indices=np.flatnonzero(own_start), min_only=True))
-    terminal = np.isin(np.arange(count), following[done]) & ~played
-    kept = ~terminal[state]
-    following = np.where(done & ~terminal[following], count, following)
-    added = int((following[kept] == count).any())
     initial = np.asarray(own_start) if initial is None else initial
-    if isinstance(initial, list | np.ndarray) and np.shape(initial) == (count,):
-        initial = np.pad(initial, (0, added))
+
+    done = done.astype(bool)
+    possible = probability != 0
+    ends = done & possible
+    goes_on = ~done & possible
+    # Any state may become the start later, or be reached by the worst case, so follow play from all that never end.
+    starts = ~np.isin(np.arange(count), following[ends])
+    starts[state[goes_on] if own_start is None else np.flatnonzero(own_start)] = True
+    # A start that only loops and pays nothing is as good as terminal.
+    active = np.isin(np.arange(count), state[possible & ((following != state) | (reward != 0))])
+    starts |= active & _start_states(initial, first, count)
+    moves = csr_array((np.ones(goes_on.sum()), (state[goes_on], following[goes_on])), shape=(count, count))
+    terminal = np.isinf(csgraph.dijkstra(moves, indices=np.flatnonzero(starts), min_only=True))
+    kept = ~terminal[state]
+    added = int((ends & kept & ~terminal[following]).any())
+    if added:
+        following = np.where(done & ~terminal[following], count, following)
+        initial = _padded(initial, count)
     actions, codes = np.unique(action, return_inverse=True)
     return game_from_codes(
         states=range(first, first + count + added),
@@ -87,6 +96,30 @@ def game_from_table(env: Any, horizon: int, initial: Any, **settings: Any) -> Ma
         initial=initial,
         **settings,
     )
+
+
+def _declared(outcomes: Any, states: range) -> list[Any]:
+    """A row's outcomes. One of probability 0 says what the worst case would earn there, unless it is mere padding."""
+    if all(chance == 0 for chance, *_ in outcomes):
+        return []
+    return [
+        (chance, following, reward, done)
+        for chance, following, reward, done in outcomes
+        if chance != 0 or (states.start <= following < states.stop and math.isfinite(reward))
+    ]
+
+
+def _start_states(initial: Any, first: int, count: int) -> Flags:
+    """(count,): where play may start. `initial` may also cover the state that is added for endings."""
+    states = range(first, first + count + 1)
+    frame = Layout.from_masks(horizon=1, states=states, agents=[""], actions=[[0]], terminal=np.zeros(count + 1, bool))
+    return start_distribution(frame, _padded(initial, count))[:count] > 0
+
+
+def _padded(initial: Any, count: int) -> Any:
+    """A distribution over the table's states gets a 0 for the added one."""
+    listed = isinstance(initial, list | tuple) or np.ndim(initial) == 1
+    return [*initial, 0.0] if listed and len(initial) == count else initial
 
 
 def _items(table: Any) -> Iterable[tuple[int, Any]]:

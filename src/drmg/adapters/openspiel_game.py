@@ -1,6 +1,8 @@
 """An OpenSpiel game as an exact `MarkovGame`."""
 
 import random
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -9,9 +11,10 @@ import numpy as np
 from drmg.adapters.extras import optional
 from drmg.adapters.keys import END, KeyFunction, checked_key_function, chosen_key
 from drmg.adapters.openspiel_table import Table, make_move, menu_of
-from drmg.adapters.openspiel_witnesses import check_key
+from drmg.adapters.openspiel_witnesses import Reached, check_key, openings
+from drmg.kernels.arrays import ints, runs
 from drmg.model.coded import game_from_row_numbers
-from drmg.model.errors import DrmgError, whole_number
+from drmg.model.errors import DrmgError, TooLargeError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout, check_size
 
@@ -36,7 +39,8 @@ def from_openspiel(
     `horizon` replaces the game's own `horizon` parameter, unless the game pays out when that runs out.
 
     state: a function from an OpenSpiel state to its label; `str` by default.
-    max_rows: refuse once the states found have more joint actions than this in all.
+    max_rows: the most joint actions of all states together. A larger game is cut to the states that play can reach
+        at each step of the horizon, and is refused if those have more too.
     checks: how many moves to replay from other histories with the same label. One that differs from the table
         raises ContradictionError. By default 10,000, or a quarter of the joint actions if that is more.
     """
@@ -56,9 +60,45 @@ def from_openspiel(
         )
     key = str if state is None else lambda position: chosen_key(state(position))
     pays_early = kind.reward_model == kinds.RewardModel.REWARDS
-    table = Table(_without_time_limit(game, horizon), key, pays_early, whole_number("max_rows", max_rows, 1))
-    check_key(table, horizon, max(_FEWEST_CHECKS, table.first_row[-1] // 4) if checks is None else checks)
-    return _game_of(table, horizon, initial, discount=discount, name=kind.short_name)
+    new_table = partial(Table, key=key, pays_early=pays_early, max_rows=whole_number("max_rows", max_rows, 1))
+    for source in (_without_time_limit(game, horizon), game):
+        table = _tabulated(partial(new_table, source), horizon, initial)
+        tabular = _game_of(table, horizon, initial, discount=discount, name=kind.short_name)
+        starts = [] if initial is None else _starts(table, tabular)
+        # From a later start, the game's own time limit is nearer.
+        moves_made = max((position.move_number() for _, position in starts), default=0)
+        if source is game or not moves_made or _without_time_limit(game, horizon + moves_made) is not game:
+            break
+    budget = max(_FEWEST_CHECKS, table.first_row[-1] // 4) if checks is None else checks
+    if initial is None or not table.steps:
+        check_key(table, openings(table), horizon, budget)
+    if starts:
+        check_key(table, starts, horizon, budget)
+    return tabular
+
+
+def _tabulated(new_table: Callable[[], Table], horizon: int, initial: Any) -> Table:
+    """The whole game if it fits, and otherwise what the horizon needs."""
+    table = new_table()
+    try:
+        table.list_all(horizon)
+        return table
+    except TooLargeError as error:
+        if initial is None and table.within_horizon:
+            raise
+        if isinstance(initial, list | np.ndarray):
+            raise TooLargeError(f"{error}. To list only what the horizon needs, give initial= by label") from None
+    labels = [label for label in (initial if isinstance(initial, Mapping) else [initial]) if label != END]
+    if not labels:
+        raise DrmgError("initial= names no state in which anyone moves")
+    table = new_table()
+    table.list_steps(horizon, None if initial is None else new_table().find(labels))
+    return table
+
+
+def _starts(table: Table, game: MarkovGame) -> Reached:
+    states = np.flatnonzero(game.initial[: len(table.positions)]).tolist()
+    return [(state, table.positions[state]) for state in states]
 
 
 def _without_time_limit(game: Any, horizon: int) -> Any:
@@ -90,21 +130,29 @@ def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> Marko
     agents, count = table.game.num_players(), len(table.labels)
     sizes = np.diff(table.rows.starts) // 3
     following, probability, reward = (table.rows.cells[part::3] for part in range(3))
-    ends = int(min(following) < 0 or any(state < 0 for state, _, _ in table.starts))
+    # A cut game keeps the ending that the whole game has, so that the worst case can still move mass there.
+    ends = int(bool(table.steps) or min(following) < 0 or any(state < 0 for state, _, _ in table.starts))
     if ends and END in table.numbers:
         raise DrmgError(f"the label {END!r} is kept for the terminal state, so state= must not return it")
     actions = [sorted({action for menu in table.menus for action in menu[agent]}) for agent in range(agents)]
     places = [{action: place for place, action in enumerate(own)} for own in actions]
-    options = [[len(own) for own in menu] for menu in table.menus] + [[0] * agents] * ends
-    legal = [places[agent][action] for menu in table.menus for agent, own in enumerate(menu) for action in own]
+    check_size(horizon, count + ends, agents)
+    layers = horizon if table.steps else 1
+    steps = table.steps or [list(range(count))]
+    nodes = np.sort(np.concatenate([ints(level) * layers + step for step, level in enumerate(steps)]))
+    node_states = nodes // layers
+    menus = [table.menus[state] for state in node_states.tolist()]
+    options = np.zeros(((count + ends) * layers, agents), np.int64)
+    options[nodes] = [[len(own) for own in menu] for menu in menus]
+    legal = [places[agent][action] for menu in menus for agent, own in enumerate(menu) for action in own]
     layout = Layout(
-        check_size(horizon, count + ends, agents),
-        1,
+        horizon,
+        layers,
         (*table.labels, *[END] * ends),
         tuple(f"player_{agent}" for agent in range(agents)),
         tuple(map(tuple, actions)),
         np.arange(count + ends) == count,
-        np.array(options, np.int64),
+        options,
         np.array(legal, np.int32),
     )
     if initial is None:
@@ -114,5 +162,11 @@ def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> Marko
         for state, chance, _ in table.starts:
             initial[state] += chance
     rewards = np.fromiter(chain.from_iterable(reward), np.float64).reshape(-1, agents)
-    row, next_state = np.repeat(np.arange(len(sizes)), sizes), np.array(following) % (count + ends)
-    return game_from_row_numbers(layout, row, next_state, probability, rewards.T, initial=initial, **settings)
+    # Each node has its state's rows, and so a state that play can be in at several steps has them several times.
+    first_row = ints(table.first_row)
+    listed_rows = runs(first_row[node_states], np.diff(first_row)[node_states])
+    outcomes = runs(ints(table.rows.starts)[listed_rows] // 3, sizes[listed_rows])
+    row = np.repeat(np.arange(len(listed_rows)), sizes[listed_rows])
+    next_state = np.array(following)[outcomes] % (count + ends)
+    chances = np.array(probability)[outcomes]
+    return game_from_row_numbers(layout, row, next_state, chances, rewards[outcomes].T, initial=initial, **settings)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
 
-from drmg.model.errors import DrmgError, TooLargeError
+from drmg.model.errors import DrmgError, TooLargeError, UnknownStateError
 from drmg.model.layout import Label
 
 # OpenSpiel's codes for who is to move.
@@ -41,7 +41,10 @@ class Rows:
 
 
 class Table:
-    """State k has `labels[k]`, `menus[k]` and rows from `first_row[k]`, read from the first position so labelled."""
+    """State k has `labels[k]`, `menus[k]` and rows from `first_row[k]`, read from the first position so labelled.
+
+    A new table is empty, and one of `list_all`, `list_steps` and `find` fills it.
+    """
 
     def __init__(self, game: Any, key: Callable[[Position], Label], pays_early: bool, max_rows: int) -> None:
         self.game, self.key, self._pays_early, self._max_rows = game, key, pays_early, max_rows
@@ -51,15 +54,93 @@ class Table:
         self.positions: list[Position] = []
         self.rows, self.first_row = Rows(), [0]
         self._nothing, self._most_cells = (0.0,) * game.num_players(), 3 * _OUTCOMES_A_ROW * max_rows
+        self._scouted = False
+        self.within_horizon = True
+        self.starts: list[Outcome] = []
+        # After `list_steps`, the states that play can be in at each step.
+        self.steps: list[list[int]] = []
+
+    def list_all(self, horizon: int) -> None:
+        """Every state that play can reach. If they are too many, `within_horizon` tells where that showed."""
+        self._open()
+        moves_left = horizon - 1
+        level_end = len(self.positions)
+        for state, _ in enumerate(self.positions):
+            if state == level_end:
+                moves_left -= 1
+                level_end = len(self.positions)
+            self.within_horizon = moves_left > 0
+            self._add_rows(state, self._number)
+            if self._time_to_scout():
+                self._scout(moves_left - 2)
+                if moves_left - 2 < _SCOUTING_DEPTH:
+                    self.within_horizon = False
+                    self._scout(_SCOUTING_DEPTH)
+
+    def list_steps(self, horizon: int, starts: Sequence[Position] | None) -> None:
+        """The states within `horizon` moves of the starts. Those that only the last move reaches get just a label."""
+        if starts is None:
+            self._open()
+        else:
+            self.starts = [(self._number(position), 1 / len(starts), self._nothing) for position in starts]
+        level = list(range(len(self.labels)))
+        rows = 0
+        listed = 0
+        for step in range(horizon):
+            self.steps.append(level)
+            rows += sum(self.first_row[state + 1] - self.first_row[state] for state in level)
+            if rows > self._max_rows:
+                self._refuse(f"{rows:,} joint actions in its first {step + 1:,} steps")
+            moves_left = horizon - step - 1
+            new_states = range(listed, len(self.positions))
+            listed = len(self.positions)
+            for state in new_states:
+                self._add_rows(state, self._number if moves_left else self._label)
+                if self._time_to_scout():
+                    self._scout(moves_left - 2)
+            spans = (self.first_row[state : state + 2] for state in level)
+            level = sorted({state for span in spans for state, _, _ in self.rows.outcomes(*span)} - {ENDED})
+
+    def find(self, labels: Iterable[Label]) -> list[Position]:
+        """A position for each label, from as few moves as it takes. As in a game, a label's text finds it too."""
+        wanted = {str(label): label for label in labels}
+        found: dict[str, Position] = {}
+
+        def arrive(position: Position) -> int:
+            state = self._number(position)
+            if (text := str(self.labels[state])) in wanted:
+                found.setdefault(text, position)
+            return state
+
+        self.openings(arrive)
+        try:
+            for state, _ in enumerate(self.positions):
+                if len(found) == len(wanted):
+                    break
+                self._add_rows(state, arrive)
+        except TooLargeError as error:
+            if len(found) < len(wanted):
+                raise TooLargeError(f"{error}. The search for the states of initial= went no further") from None
+        missing = [label for text, label in wanted.items() if text not in found]
+        if missing:
+            raise UnknownStateError(f"there is no state {missing[0]!r} that play can reach")
+        return list(found.values())
+
+    def _open(self) -> None:
         self.starts = self.openings(self._number)
-        scouted = False
-        for position, menu in zip(self.positions, self.menus, strict=True):
-            self.play(position, menu, product(*menu), self._number, self.rows)
-            if not scouted and len(self.rows.cells) > 3 * _OUTCOMES_BEFORE_SCOUTING:
-                self._scout()
-                scouted = True
         if not self.labels:
             raise DrmgError("the game ends before anyone moves")
+
+    def _add_rows(self, state: int, arrive: Arrival) -> None:
+        menu = self.menus[state]
+        self.play(self.positions[state], menu, product(*menu), arrive, self.rows)
+
+    def _time_to_scout(self) -> bool:
+        """True once, when the game has shown itself not to be small."""
+        if self._scouted:
+            return False
+        self._scouted = len(self.rows.cells) > 3 * _OUTCOMES_BEFORE_SCOUTING
+        return self._scouted
 
     def openings(self, arrive: Arrival) -> list[Outcome]:
         rows = Rows()
@@ -82,8 +163,13 @@ class Table:
             self._settle(following, 1.0, before, arrive, rows.cells)
             rows.starts.append(len(rows.cells))
 
-    def _scout(self) -> None:
-        """Refuse a vast game early. Near the start most moves lead to known states, but far from it to new ones."""
+    def _scout(self, deepest: int) -> None:
+        """Refuse a vast game early. Near the start most moves lead to known states, but far from it to new ones.
+
+        It counts states up to `deepest` + 1 moves beyond those found.
+        """
+        if deepest < 0:
+            return
         rng, seen, rows = random.Random(0), set(self.labels), self.first_row[-1]
         waiting, depth = [(0, *known) for known in zip(self.positions, self.menus, strict=True)], 0
 
@@ -95,7 +181,7 @@ class Table:
                 rows += math.prod(map(len, menu))
                 if rows > self._max_rows:
                     self._refuse(f"{rows:,} joint actions in its first {len(seen):,} states")
-                if depth < _SCOUTING_DEPTH:
+                if depth < min(deepest, _SCOUTING_DEPTH):
                     waiting.append((depth + 1, position, menu))
             return 0
 
@@ -135,10 +221,19 @@ class Table:
                 self._refuse(f"{self.first_row[-1]:,} joint actions in its first {len(self.labels):,} states")
         return number
 
+    def _label(self, position: Position) -> int:
+        """The number of a state in which nobody will move."""
+        label = self.key(position)
+        if label not in self.numbers:
+            self.numbers[label] = len(self.labels)
+            self.labels.append(label)
+        return self.numbers[label]
+
     def _refuse(self, size: str) -> None:
         raise TooLargeError(
-            f"too large: {self.game.get_type().short_name} has {size}, and max_rows is {self._max_rows:,}. Choose "
-            "smaller parameters, give a state= that leaves out move counters and history, or raise max_rows"
+            f"too large: {self.game.get_type().short_name} has {size}, and max_rows is {self._max_rows:,}. Choose a "
+            "shorter horizon or smaller parameters, give a state= that leaves out move counters and history, or "
+            "raise max_rows"
         )
 
 

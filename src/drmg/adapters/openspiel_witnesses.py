@@ -14,20 +14,22 @@ from drmg.model.layout import choice_from_menu
 _UNKNOWN = -2
 _ROUNDING = 1e-9
 
+Reached = list[tuple[int, Position]]  # positions, each with its state's number
 
-def check_key(table: Table, horizon: int, budget: int) -> None:
+
+def check_key(table: Table, starts: Reached, horizon: int, budget: int) -> None:
     """Replay about `budget` moves: every history if that is enough, and otherwise walks from all over the table.
 
     Rows are compared with their exact probabilities, so a Markov key never fails.
     """
-    if _histories_fit(table, horizon, budget):
-        _replay_everything(table, horizon)
+    if _histories_fit(table, starts, horizon, budget):
+        _replay_everything(table, starts, horizon)
     else:
-        _replay_walks(table, horizon, budget)
+        _replay_walks(table, starts, horizon, budget)
 
 
-def _histories_fit(table: Table, horizon: int, budget: int) -> bool:
-    level = [state for state, _, _ in table.starts if state != ENDED]
+def _histories_fit(table: Table, starts: Reached, horizon: int, budget: int) -> bool:
+    level = [state for state, _ in starts]
     for step in range(horizon):
         spans = [table.first_row[state : state + 2] for state in level]
         budget -= sum(stop - first for first, stop in spans)
@@ -38,8 +40,8 @@ def _histories_fit(table: Table, horizon: int, budget: int) -> bool:
     return True
 
 
-def _replay_everything(table: Table, horizon: int) -> None:
-    level = _openings(table)
+def _replay_everything(table: Table, starts: Reached, horizon: int) -> None:
+    level = starts
     for _ in range(horizon):
         level = [
             reached
@@ -48,13 +50,14 @@ def _replay_everything(table: Table, horizon: int) -> None:
         ]
 
 
-def _replay_walks(table: Table, horizon: int, budget: int) -> None:
+def _replay_walks(table: Table, starts: Reached, horizon: int, budget: int) -> None:
     """Half the walks leave from a start, as play does, and half from any state, to reach what play seldom does."""
-    rng, openings, walks = random.Random(0), _openings(table), 0
+    rng = random.Random(0)
+    walks = 0
     while budget > 0:
         walks += 1
-        state = rng.randrange(len(table.labels))
-        reached = openings if walks % 2 else [(state, table.positions[state])]
+        state = rng.randrange(len(table.positions))
+        reached = starts if walks % 2 else [(state, table.positions[state])]
         for _ in range(min(horizon + 1 - walks % 2, budget)):
             state, position = rng.choice(reached)
             reached = _replay(table, state, position, [tuple(map(rng.choice, table.menus[state]))])
@@ -63,7 +66,8 @@ def _replay_walks(table: Table, horizon: int, budget: int) -> None:
                 break
 
 
-def _openings(table: Table) -> list[tuple[int, Position]]:
+def openings(table: Table) -> Reached:
+    """Every history that leads to the first move."""
     arrivals = _Arrivals(table)
     table.openings(arrivals.note)
     return arrivals.reached
@@ -72,7 +76,7 @@ def _openings(table: Table) -> list[tuple[int, Position]]:
 class _Arrivals:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self.reached: list[tuple[int, Position]] = []
+        self.reached: Reached = []
 
     def note(self, position: Position) -> int:
         state = self._table.numbers.get(self._table.key(position), _UNKNOWN)
@@ -80,10 +84,8 @@ class _Arrivals:
         return state
 
 
-def _replay(
-    table: Table, state: int, position: Position, joint_actions: Sequence[tuple[int, ...]]
-) -> list[tuple[int, Position]]:
-    """Compare some moves from a position with its state's rows. Returns where they lead."""
+def _replay(table: Table, state: int, position: Position, joint_actions: Sequence[tuple[int, ...]]) -> Reached:
+    """Compare some moves from a position with its state's rows. Returns where they lead, if it has rows too."""
     menu, arrivals = table.menus[state], _Arrivals(table)
     if (own_menu := menu_of(position)) != menu:
         _refuse(table, state, position, f"the legal actions are {menu}", f"they are {own_menu}")
@@ -97,7 +99,7 @@ def _replay(
         if not _alike(listed, found):
             first, second = _described(table, listed), _described(table, found)
             _refuse(table, state, position, f"the joint action {joint} {first}", f"it {second}")
-    return arrivals.reached
+    return [(following, reached) for following, reached in arrivals.reached if following < len(table.positions)]
 
 
 def _alike(first: list[Outcome], second: list[Outcome]) -> bool:

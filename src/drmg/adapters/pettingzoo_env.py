@@ -14,6 +14,7 @@ from drmg.adapters.spaces import (
     mask_in,
     plain_reward,
 )
+from drmg.adapters.wrappers import nested_environments, refuse_past_time_limit
 from drmg.model.environment import Observation
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
@@ -23,12 +24,18 @@ from drmg.model.layout import Label, check_size
 class LivePettingZoo:
     """What `from_pettingzoo` returns. `key` and `action_dict` connect a learned policy to the environment."""
 
-    def __init__(self, env: Any, horizon: int, reward_range: Any, state: KeyFunction | None, discount: float) -> None:
+    def __init__(
+        self, env: Any, horizon: int, reward_range: Any, state: KeyFunction | None, discount: float | None
+    ) -> None:
         from drmg.adapters.pettingzoo_export import GameEnv
 
         self.env, self._names = env, tuple(env.possible_agents)
         self.agents = tuple(str(name) for name in self._names)
         self.horizon = check_size(horizon, 1, len(self.agents))
+        refuse_past_time_limit(self.horizon, _time_limits(env))
+        if discount is None:
+            exports = (inner for inner in nested_environments(env) if isinstance(inner, GameEnv))
+            discount = next((inner.game.discount for inner in exports), 1.0)
         self.discount = real_number("discount", discount, 0.0, 1.0)
         # An agent that has left earns 0.
         self.reward_range = live_reward_range(reward_range, self.agents, with_zero=len(self.agents) > 1)
@@ -89,13 +96,14 @@ class LivePettingZoo:
 
 
 def from_pettingzoo(
-    env: Any, *, horizon: int, reward_range: Any, state: KeyFunction | None = None, discount: float = 1.0
+    env: Any, *, horizon: int, reward_range: Any, state: KeyFunction | None = None, discount: float | None = None
 ) -> LivePettingZoo:
     """A live environment for `drmg.learn`, from a PettingZoo parallel environment with Discrete actions.
 
     reward_range: bounds on one step's reward, as one (lowest, highest) pair or one an agent.
     state: a function from the dictionary of observations to the state's label. By default the label holds the
         observations of all the agents in play.
+    discount: by default that of a game exported by `to_pettingzoo`, and otherwise 1.
 
     An agent that has left is asked for no action and earns 0. In the policy it has one action, its first.
     """
@@ -105,6 +113,14 @@ def from_pettingzoo(
         raise DrmgError(f"from_pettingzoo takes a parallel environment with possible_agents, not {type(env).__name__}")
     checked_key_function(state)
     return LivePettingZoo(env, horizon, reward_range, state, discount)
+
+
+def _time_limits(env: Any) -> list[object]:
+    # These wrappers play on through the limit of what they wrap.
+    if any(type(inner).__name__.startswith("MultiEpisode") for inner in nested_environments(env)):
+        return []
+    holders = env, getattr(env, "unwrapped", env)
+    return [getattr(holder, name, None) for holder in holders for name in ("max_cycles", "_max_episode_steps")]
 
 
 def to_pettingzoo(game: MarkovGame) -> Any:

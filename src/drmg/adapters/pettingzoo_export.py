@@ -31,6 +31,7 @@ class GameEnv(ParallelEnv):  # type: ignore[misc]
             raise DrmgError("the game may start in a terminal state, and a PettingZoo episode needs a first step")
         self.game, self.metadata = game, {"name": game.name, "render_modes": []}
         self.possible_agents, self.agents = list(game.agents), list[str]()
+        self.max_cycles = game.horizon
         self.state_space = spaces.Discrete(len(game.states))
         self.action_spaces = {
             agent: spaces.Discrete(len(own)) for agent, own in zip(game.agents, game.actions, strict=True)

@@ -138,13 +138,15 @@ def _is(source: object, package: str, kind: str) -> bool:
 def _timing(text: str, horizon: int | None, discount: float | None) -> dict[str, Any]:
     if horizon is None:
         raise DrmgError(f"{text} needs a horizon: the number of decisions in an episode")
-    return {"horizon": horizon, "discount": 1.0 if discount is None else discount}
+    return {"horizon": horizon} | ({} if discount is None else {"discount": discount})
 
 
 def _adjusted(game: MarkovGame, horizon: int | None, initial: Any, discount: float | None) -> MarkovGame:
     if horizon is not None and horizon != game.horizon:
         if game.layout.layers > 1:
             raise DrmgError(f"{game.name} changes with the step, so its horizon must stay {game.horizon}")
+        if not game.layout.present.all():
+            raise DrmgError(f"{game.name} lacks the moves of later steps, so its horizon must stay {game.horizon}")
         game = replace(game, layout=replace(game.layout, horizon=check_size(horizon, 1, 1)))
     if discount is not None:
         game = replace(game, discount=real_number("discount", discount, 0.0, 1.0))

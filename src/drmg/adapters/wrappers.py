@@ -1,0 +1,28 @@
+"""What an environment says of itself from inside its wrappers."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+from drmg.model.errors import DrmgError
+
+
+def nested_environments(env: Any) -> list[Any]:
+    """The environment and those that it holds, outermost first. A wrapper may keep them under any name."""
+    found = [env]
+    for outer in found:
+        for part in getattr(outer, "__dict__", {}).values():
+            plays = hasattr(type(part), "reset") and hasattr(type(part), "step")
+            if plays and not any(part is known for known in found):
+                found.append(part)
+    return found
+
+
+def refuse_past_time_limit(horizon: int, limits: Iterable[object]) -> None:
+    """`limits` are read from attributes that may be missing, or hold None, 0 or -1 for no limit."""
+    limit = min((float(each) for each in limits if isinstance(each, Real) and float(each) > 0), default=horizon)
+    if limit < horizon:
+        raise DrmgError(
+            f"horizon is {horizon}, but the environment's own time limit ends every episode by step {limit:g}, so "
+            f"later steps can never be played. Pass horizon={limit:g} or less, or raise the environment's limit"
+        )
