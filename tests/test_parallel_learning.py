@@ -1,6 +1,7 @@
 """One learner, with its episodes played by worker processes."""
 
 import os
+import pickle
 import random
 import threading
 import time
@@ -13,9 +14,10 @@ from study_games import command, summary_of
 from validity import Live, negative
 
 import drmg
+import drmg.adapters
 from drmg.learners.online import parallel
 from drmg.learners.online.arenas import episode_seed
-from drmg.learners.online.environment_copies import independent_copy
+from drmg.learners.online.environment_copies import independent_copy, pickled_whole
 from drmg.learners.workers.pool import perform
 from drmg.model.environment import Observation
 
@@ -155,6 +157,61 @@ def test_copies_of_an_environment_that_ignores_the_seed_do_not_share_their_luck(
     one, other = independent_copy(Deaf, 1), independent_copy(Deaf, 2)
     assert one.map == other.map
     assert one.parts["luck"][0].random() != other.parts["luck"][0].random()
+
+
+SHARED = np.random.default_rng(0)
+
+
+def test_copies_do_not_share_the_luck_of_a_generator_in_their_module():
+    before = SHARED.bit_generator.state
+    independent_copy(Coin, 1)
+    assert SHARED.bit_generator.state != before
+
+
+class Forgetful:
+    def __init__(self):
+        self.price, self.lock = 1, threading.Lock()
+
+    def __getstate__(self):
+        return {"version": 1}
+
+    def __setstate__(self, state):
+        self.__init__()
+
+
+class Rebuilt:
+    __slots__ = ("price",)
+
+    def __reduce__(self):
+        return Rebuilt, ()
+
+
+def easily_pickled():
+    class Easy(pytest.importorskip("gymnasium").utils.EzPickle):
+        pass
+
+    return Easy()
+
+
+@pytest.mark.parametrize("make", [Forgetful, Rebuilt, easily_pickled])
+def test_a_copy_holds_what_an_objects_own_pickling_drops(make):
+    outer, inner = Coin(), make()
+    outer.parts, outer.table, inner.price = [inner], pd.DataFrame({"a": [1]}), [7, outer]
+    copy = pickle.loads(pickled_whole(outer))
+    assert copy.parts[0].price == [7, copy]
+    assert copy.table.equals(outer.table)
+    inner.price = (each for each in "what cannot be copied")
+    with pytest.raises(drmg.DrmgError, match="pass a function"):
+        pickled_whole(outer)
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "lbforaging:Foraging-5x5-2p-1f-v3"])
+def test_a_copy_of_another_librarys_environment_plays_the_same(name):
+    pytest.importorskip("lbforaging")
+    env = pytest.importorskip("gymnasium").make(name, disable_env_checker=True)
+    live = drmg.adapters.from_gymnasium(env, horizon=5, reward_range=(0, 1), live=True)
+    copy, joint = pickle.loads(pickled_whole(live)), [1] * len(live.agents)
+    assert [copy.reset(1), copy.step(joint)] == [live.reset(1), live.step(joint)]
 
 
 def test_the_command_takes_workers():

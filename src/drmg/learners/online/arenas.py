@@ -6,6 +6,7 @@ import numpy as np
 
 from drmg.kernels.arrays import floats
 from drmg.learners.history import exact_figures
+from drmg.learners.online.environment_checks import CheckedEnvironment
 from drmg.learners.online.exploring import Explorer
 from drmg.learners.online.learner import Assessment, OnlineLearner
 from drmg.learners.online.replanning import Follower, new_planner
@@ -93,12 +94,17 @@ class LiveArena:
     """Plays an environment through the learner's step-by-step form."""
 
     def __init__(self, environment: Environment, learner: OnlineLearner) -> None:
-        self._environment, self._learner = environment, learner
+        self._environment = CheckedEnvironment(environment, stationary=learner.atlas.layers == 1)
+        self._learner = learner
         self.skipped = 0  # seeds passed over on resuming
 
     def play(self, most: int) -> None:
         """Play one episode."""
         play_episode(self._environment, self._learner, self.skipped)
+
+    def conclude(self) -> None:
+        """Refuse a run that is over, if its few episodes all point to a time limit below the horizon."""
+        self._environment.conclude()
 
     def judged(self, assessment: Assessment) -> dict[str, float]:
         return {}

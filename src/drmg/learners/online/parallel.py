@@ -14,11 +14,11 @@ from concurrent.futures import Future
 from copy import copy
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from drmg.learners.online.arenas import LiveArena, episode_seed, tell
-from drmg.learners.online.environment_copies import independent_copy
+from drmg.learners.online.environment_checks import CheckedEnvironment, PlayCheck
+from drmg.learners.online.environment_copies import independent_copy, pickled_whole
 from drmg.learners.online.journal import Journal
 from drmg.learners.online.learner import OnlineLearner
 from drmg.learners.online.replanning import Follower
@@ -32,7 +32,6 @@ from drmg.learners.workers.pool import (
     start_workers,
 )
 from drmg.model.environment import Environment, Observation
-from drmg.model.errors import DrmgError
 from drmg.model.layout import Label
 
 # Two batches a worker, so that each finds its next one waiting.
@@ -54,12 +53,8 @@ class ParallelArena(LiveArena):
         self, source: Environment | Callable[[], Environment], learner: OnlineLearner, workers: int | str, budget: int
     ) -> None:
         self._learner, self._wanted, self._budget, self.skipped = learner, checked_workers(workers), budget, 0
-        try:
-            self._source = bytes(cloudpickle.dumps(source))
-        except Exception as error:
-            raise DrmgError(
-                f"the environment cannot be copied to workers ({error}); pass a function that makes one in its place"
-            ) from error
+        self._source = pickled_whole(source)
+        self._check = PlayCheck(learner.atlas.horizon, stationary=learner.atlas.layers == 1)
         self._workers: Workers | None = None
         self._token, self._launched = uuid.uuid4().hex, 0
         self._batches: deque[Future[bytes]] = deque()
@@ -78,9 +73,12 @@ class ParallelArena(LiveArena):
                 ) from None
             self._arrived.extend(episodes)
         if self._arrived:
-            _replay(self._arrived.popleft(), self._learner)
+            _replay(self._arrived.popleft(), self._learner, self._check)
         if self._failure is not None and not self._arrived:
             raise self._failure
+
+    def conclude(self) -> None:
+        self._check.conclude()
 
     def close(self) -> None:
         if self._workers is not None:
@@ -106,10 +104,12 @@ class ParallelArena(LiveArena):
             self._launched += len(numbers)
 
 
-def _replay(episode: Episode, learner: OnlineLearner) -> None:
+def _replay(episode: Episode, learner: OnlineLearner, check: PlayCheck) -> None:
+    check.start(episode.first)
     try:
         learner.start(episode.first.state, episode.first.legal)
         for action, seen in episode.steps:
+            check.step(action, seen)
             tell(learner, seen, action)
     finally:
         learner.end_episode()
@@ -122,7 +122,8 @@ def _play_batch(
     episodes: list[Episode] = []
     try:
         if getattr(_own, "token", None) != token:
-            _own.environment = independent_copy(pickle.loads(source), episode_seed(learner.seed, numbers[0]))
+            environment = independent_copy(pickle.loads(source), episode_seed(learner.seed, numbers[0]))
+            _own.environment = CheckedEnvironment(environment, check_play=False)
             _own.token = token
         _ready(learner, numbers[0])
         for number in numbers:
