@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -18,9 +19,9 @@ def open_anything(text: str, horizon: int | None, initial: str | None, discount:
     """A game, a live environment, a simulator, or a log as a DataFrame. `span` is the reward range."""
     from drmg.adapters.sources import open_source
 
-    if not (Path(text).suffix.lower() in (".csv", ".parquet", ".pq") and Path(text).is_file()):
+    if not _is_table(text):
         return open_source(text, horizon=horizon, initial=initial, discount=discount, reward_range=span)
-    from drmg.io.tables import read_table
+    from drmg.io.tables import read_table, table_name
     from drmg.model.columns import Columns, naming_source
 
     with naming_source(frame := read_table(text)):
@@ -28,7 +29,15 @@ def open_anything(text: str, horizon: int | None, initial: str | None, discount:
     if "episode" in columns and "probability" not in columns:
         return frame
     settings = given(horizon=horizon, initial=initial, discount=discount)
-    return drmg.MarkovGame.from_table(frame, name=Path(text).stem, **settings)
+    return drmg.MarkovGame.from_table(frame, name=table_name(text), **settings)
+
+
+def _is_table(text: str) -> bool:
+    if not os.path.exists(text):
+        return False
+    from drmg.io.tables import is_table  # Built-in games need no pandas, which is slow to import.
+
+    return is_table(text)
 
 
 def open_game(text: str, horizon: int | None, initial: str | None, discount: float | None) -> MarkovGame:
@@ -50,7 +59,7 @@ def open_policy(text: str, game: MarkovGame | None, horizon: int | None = None) 
     if text == "uniform" and game is not None:
         return drmg.Policy.uniform(game.layout)
     path = Path(text)
-    if path.is_dir():
+    if path.is_dir() and not _is_table(text):
         path = path / RUN if (path / RUN).exists() else path / POLICY
     if not path.exists():
         more = ", or uniform" if game is not None else ""

@@ -1,5 +1,6 @@
 """Read and write tables as CSV or Parquet."""
 
+import csv
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -10,29 +11,49 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as parquet
 
-from drmg.io.arrow_columns import to_frame
 from drmg.io.atomic import atomic_path
 from drmg.io.cells import protect
-from drmg.io.csv_file import NOT_UTF8, read_csv
+from drmg.io.compression import COMPRESSED_SUFFIXES, unpacked_name, writing
+from drmg.io.csv_file import read_csv
+from drmg.io.csv_header import NOT_UTF8
+from drmg.io.parquet_file import parts_of, read_parquet
 from drmg.model.errors import DrmgError
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
+def is_table(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is named as a CSV or Parquet table, or is a folder of Parquet files and nothing else."""
+    file = Path(path)
+    if _is_csv(file) or _is_parquet(file):
+        return True
+    try:
+        parts = parts_of(file)
+        first = next(parts, None)
+        return first is not None and _is_parquet(first) and all(map(_is_parquet, parts))
+    except OSError:  # It is no folder that can be read.
+        return False
+
+
+def table_name(path: str | os.PathLike[str]) -> str:
+    """The file's name without the suffixes that give its format."""
+    return unpacked_name(Path(path)).stem
+
+
 def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """A game, log or policy table from a Parquet file (by its suffix) or a CSV file.
+    """A game, log or policy table from a Parquet file (by its suffix) or folder, or a CSV file, compressed or not.
 
     Text comes as categoricals. The index holds a CSV file's line numbers and `attrs["source"]` the path, so that
     later errors can name both.
     """
     file = _as_path(path)
     try:
-        frame = _read_parquet(file) if file.suffix.lower() in PARQUET_SUFFIXES else read_csv(file)
+        frame = read_parquet(file) if _is_parquet(file) or file.is_dir() else read_csv(file)
     except UnicodeDecodeError:
         raise DrmgError(f"{file}: {NOT_UTF8}") from None
     except DrmgError as error:
         raise type(error)(f"{file}: {error}") from None
-    except (OSError, ValueError, pa.ArrowException) as error:
+    except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
         raise DrmgError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from None
     frame.attrs["source"] = str(file)
     return frame
@@ -41,14 +62,16 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write a table without its index, as CSV or Parquet by the suffix. The file appears whole or not at all."""
     file = _as_path(path)
-    as_csv = file.suffix.lower() == ".csv"
-    if not as_csv and file.suffix.lower() not in PARQUET_SUFFIXES:
-        raise DrmgError(f"cannot write {file}: the name must end in .csv or .parquet")
+    as_csv = _is_csv(file)
+    if not as_csv and not _is_parquet(file):
+        compressed = ", ".join(f".csv{suffix}" for suffix in COMPRESSED_SUFFIXES)
+        raise DrmgError(f"cannot write {file}: the name must end in .csv or .parquet, or in one of {compressed}")
     names = [str(name) for name in frame.columns]
     columns = [_to_arrow(column, as_csv) for _, column in frame.items()]
     with atomic_path(file) as temporary:
         if as_csv:
-            arrow_csv.write_csv(pa.table(columns, names=protect(names)), temporary)
+            with writing(temporary, file) as stream:
+                arrow_csv.write_csv(pa.table(columns, names=protect(names)), stream)
         else:
             parquet.write_table(pa.table(columns, names=names), temporary)
 
@@ -59,12 +82,12 @@ def _as_path(path: object) -> Path:
     return Path(path)
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    with path.open("rb") as file:
-        table = parquet.ParquetFile(file).read()
-    table.validate(full=True)
-    # A saved pandas index becomes a column like any other.
-    return to_frame(table)
+def _is_csv(path: Path) -> bool:
+    return unpacked_name(path).suffix.lower() == ".csv"
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET_SUFFIXES
 
 
 def _to_arrow(column: "pd.Series[Any]", as_csv: bool) -> Any:

@@ -1,0 +1,68 @@
+"""What the top of a CSV file tells: where its header is, and what separates its cells."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from drmg.model.columns import column_key
+from drmg.model.errors import DrmgError
+
+# The header must lie within this many bytes and lines of the top.
+HEAD_BYTES = 1 << 16
+HEAD_LINES = 100
+DELIMITERS = ",;\t|"
+NOT_UTF8 = 'the file is not UTF-8 text. Save it as "CSV UTF-8", or as Parquet with the suffix .parquet'
+
+
+class Header(NamedTuple):
+    line: int  # counted from 1
+    delimiter: str
+    names: list[str]
+    commented: bool = False  # it follows a "#", as numpy.savetxt writes it
+    padded: bool = False  # a space stands before some opening quote, which Arrow would take as part of the text
+    alone: bool = False  # the file ends with it
+
+
+def find_header(stream: Any) -> Header:
+    """The line near the top that names the most known columns, or else the first line with anything in it."""
+    head = stream.read(HEAD_BYTES)
+    text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    if "\0" in text:
+        raise DrmgError(NOT_UTF8)
+    lines = list(islice(io.StringIO(text, newline=None), HEAD_LINES + 1))
+    header = max(_candidates(lines[:HEAD_LINES]), key=_merit, default=None)
+    if header is None:
+        raise DrmgError("the file is empty")
+    padded = f'{header.delimiter} "' in text
+    alone = len(head) < HEAD_BYTES and header.line == len(lines)
+    return header._replace(padded=padded, alone=alone)
+
+
+def _candidates(lines: list[str]) -> Iterator[Header]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip(DELIMITERS + " \n"):
+            continue
+        bare = line.lstrip("# ")
+        commented = line.startswith("#")
+        for delimiter in DELIMITERS:
+            yield Header(number, delimiter, _split(line, delimiter))
+            if commented:
+                yield Header(number, delimiter, _split(bare, delimiter), commented)
+        # Spaces, numpy.savetxt's default, also stand inside names and titles. So each word must be a known column.
+        words = bare.split()
+        if len(words) > 1 and all(map(column_key, words)) and not set(line) & set(DELIMITERS):
+            yield Header(number, " ", words, commented)
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _merit(header: Header) -> tuple[int, bool, int, int]:
+    known = len({column_key(name) for name in header.names} - {None})
+    # One known word may be chance.
+    return (known if known > 1 else 0, not header.commented, -header.line, len(header.names))
