@@ -41,10 +41,20 @@ def cast_or_none(values: Any, kind: Any) -> Any:
         return None
 
 
-def holds(text: Any, characters: bytes) -> bool:
-    """Whether any cell holds one of some ASCII characters. Far quicker than a search cell by cell."""
-    written = _bytes_of(text).tobytes()
-    return any(character in written for character in characters)
+def holds(text: Any, character: str) -> bool:
+    """Whether any cell holds an ASCII character. Far quicker than a search cell by cell."""
+    return bool((_bytes_of(text) == ord(character)).any())
+
+
+def holds_control_characters(text: Any) -> bool:
+    """Whether any cell holds a line break, a tab or the like."""
+    return bool(_bytes_of(text).min(initial=ord(" ")) < ord(" "))
+
+
+def check_utf8(text: Any) -> None:
+    """Raise ArrowInvalid unless all cells are UTF-8. Arrow's own check goes cell by cell, which ASCII can be spared."""
+    if _bytes_of(text).max(initial=0) > 127:
+        text.validate(full=True)
 
 
 def trim(text: Any) -> Any:

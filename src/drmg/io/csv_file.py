@@ -17,13 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from drmg.io.arrow_columns import to_frame
-from drmg.io.cells import holds, trim
+from drmg.io.cells import check_utf8, holds_control_characters, trim
 from drmg.io.compression import Opener, opener
 from drmg.io.csv_header import Header, find_header
 from drmg.io.text_columns import TextColumns
 from drmg.model.errors import DrmgError
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 BLOCK_ROWS = 1 << 14
 
 # Some rows, as one Arrow array of text a column. Blank rows are kept, so that a row's position gives its line.
@@ -78,11 +78,13 @@ def _arrow_blocks(open_bytes: Opener, header: Header) -> Iterator[Block]:
         delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
     )
     as_text = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
     )
     line = header.line + 1
     with arrow_csv.open_csv(open_bytes(), reading, parsing, as_text) as reader:
         for batch in reader:
+            for text in batch.columns:
+                check_utf8(text)
             own: list[Any] = []
             while uneven and uneven[0].number <= line + len(batch) + len(own):
                 own.append(uneven.popleft())
@@ -137,7 +139,7 @@ def _to_block(rows: list[tuple[int, list[str]]], header: Header) -> Block:
 
 def _holds_rows(text: Any, header: Header) -> bool:
     """Whether some cell reads like a row. A quote left open swallows the rows below."""
-    if not holds(text, b"\n\r"):
+    if not holds_control_characters(text):
         return False
     cell = f"[^{header.delimiter}]*[{header.delimiter}]"
     row = f"[\r\n]({cell}){{{min(len(header.names) - 1, 100)}}}"

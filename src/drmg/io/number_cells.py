@@ -29,7 +29,7 @@ class NumberReader:
         for mark in ".,":
             unmet = mark not in self._first_cell
             in_doubt = mark in self._doubtful and not self._settled
-            if not (unmet or in_doubt) or not holds(text, mark.encode()):
+            if not (unmet or in_doubt) or not holds(text, mark):
                 continue
             marked = pc.match_substring(text, mark)
             if unmet:
