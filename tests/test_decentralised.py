@@ -135,6 +135,23 @@ def test_v_learning_heeds_each_agents_radius():
     assert sum(policy.act(0, "start", rng) == ("safe", "risky") for _ in range(200)) > 180
 
 
+def test_v_learnings_theory_bonus_has_each_agents_squared_actions_in_its_logarithm():
+    """Play stays in the one of two states that pays 0, so the estimate is the weighted mean of the bonuses."""
+    rewards = np.zeros((2, 2, 2, 3))
+    rewards[:, 1] = 1
+    transitions = np.zeros((2, 2, 3, 2))
+    transitions[0, ..., 0] = transitions[1, ..., 1] = 1
+    game = drmg.MarkovGame.from_arrays(transitions, rewards, horizon=1, initial=0)
+    episodes = 500
+    run = v_learning(game, drmg.KL(0), episodes, constants="theory")
+    visits = np.arange(1, episodes + 1)
+    weights = visits / visits.sum()
+    actions = np.array([2, 3])
+    logarithm = np.log(2 * episodes * 2 * actions**2 / 0.05)
+    bonus = actions * np.sqrt(logarithm) * (weights / np.sqrt(visits)).sum()
+    assert run.history.filter(like="estimate").iloc[-1].to_numpy() == pytest.approx(bonus)
+
+
 def test_the_theorys_values_are_optimistic():
     for run in (
         q_ftrl(pennies(), drmg.Contamination(0.1), 50_000, constants="theory"),

@@ -1,3 +1,6 @@
+import re
+import warnings
+
 import numpy as np
 import numpy_mornavi
 import oracles
@@ -7,6 +10,7 @@ from mornavi_probe import after_playing, rewards_of
 from validity import negative
 
 import drmg
+from drmg.model.errors import DrmgWarning
 
 SCALE = 1e-4
 
@@ -91,3 +95,34 @@ def test_the_baseline_ignores_the_ball_and_is_judged_by_it():
 def test_bad_settings(ball, settings, message):
     with pytest.raises(drmg.DrmgError, match=message):
         drmg.learn(drmg.load_game("random"), ball, algorithm="mornavi", episodes=5, **settings)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "ball"), [("mornavi", drmg.TV(0.1)), ("mornavi", drmg.KL(0.1)), ("multi-nash-vi", drmg.TV(0))]
+)
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_swamped_run_says_why_and_names_a_scale_that_learns(algorithm, ball, seed):
+    game = drmg.load_game("random", states=5, horizon=4, seed=seed)
+    with pytest.warns(DrmgWarning, match="swamps the values") as caught:
+        drmg.learn(game, ball, algorithm=algorithm, episodes=1500)
+    (warning,) = caught
+    assert warning.filename == __file__
+    scale = float(re.search(r"Try bonus_scale=([^,]+),", str(warning.message))[1])
+    with warnings.catch_warnings(action="error", category=DrmgWarning):
+        run = drmg.learn(game, ball, algorithm=algorithm, episodes=1500, bonus_scale=scale)
+    uniform = drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap
+    assert run.history.gap.iloc[-1] < uniform / 3
+
+
+def test_at_the_full_bonus_all_upper_values_tie_and_only_the_first_joint_action_is_played():
+    game = drmg.load_game("random", states=5, horizon=3)
+    counts, policy, high, _ = after_playing(game, drmg.TV(0.1), 400, 1.0)
+    assert (high == 3).all()
+    assert (policy[..., 0] == 1).all()
+    assert counts[:, :, 0].sum() == counts.sum()
+
+
+def test_the_bonus_is_not_blamed_for_a_run_that_is_only_short():
+    with warnings.catch_warnings(action="error", category=DrmgWarning):
+        run = drmg.learn(drmg.load_game("random"), drmg.TV(0.1), algorithm="mornavi", episodes=5, bonus_scale=1e-7)
+    assert run.history.width.iloc[-1] > 5 / 2  # half of the range of values

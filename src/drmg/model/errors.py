@@ -9,6 +9,10 @@ class DrmgError(ValueError):
     """Bad input. The message names the cause and the place."""
 
 
+class DrmgWarning(UserWarning):
+    """A result rests on a guess about the input. The message says which, and how to settle it."""
+
+
 class TooLargeError(DrmgError):
     """The input is past a stated limit."""
 

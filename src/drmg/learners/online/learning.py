@@ -1,5 +1,6 @@
 """`drmg.learn`: a loop over an online learner."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from drmg.learners.online.resuming import Checkpoints, FilePath, run_to_resume, 
 from drmg.learners.online.training import Training
 from drmg.learners.run import Run
 from drmg.model.environment import Environment
-from drmg.model.errors import DrmgError, real_number, whole_number
+from drmg.model.errors import DrmgError, DrmgWarning, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.linear_game import LinearGame, is_linear
 from drmg.model.simulator import Simulator
@@ -46,7 +47,10 @@ def learn(
     workers: int | str | None = None,
     **settings: Any,
 ) -> Run:
-    """Learn a robust equilibrium from play alone. Of a `MarkovGame`, the learner sees no probability.
+    """Learn a robust equilibrium from play.
+
+    Of a `MarkovGame`, the learner sees no transition probability. It is handed the states, the legal actions, the
+    start distribution, the range of rewards and, where no reward depends on the next state, the reward table.
 
     It stops at `target_gap` or after `episodes`. With neither, "certified" stops once the gap, and the doubt
     about the values, are within 1% of the largest value.
@@ -67,6 +71,7 @@ def learn(
         and facts that you can declare: min_probability, states, fixed_rewards, noisy_rewards.
     Settings of "mornavi" and "multi-nash-vi":
         bonus_scale (1), constants, confidence, stationary (False), noisy_rewards.
+        If the bonus still swamps the values at the end, a DrmgWarning says which bonus_scale to try.
     Settings of "v-learning", which takes a MarkovGame or a Simulator:
         constants ("practical" or "theory"), oracle_samples, noisy_rewards.
     Settings of "dr-cce-lsi": bonus ("practical" or "theory"), bonus_scale (1), confidence, stationary (True).
@@ -117,7 +122,10 @@ def learn(
     if earlier is not None:
         training.restore(earlier)
     try:
-        return training.finish(budget, checkpoints, progress)
+        run = training.finish(budget, checkpoints, progress)
     finally:
         if isinstance(arena, ParallelArena):
             arena.close()
+    if isinstance(learner, Mornavi) and (advice := learner.advice()):
+        warnings.warn(advice, DrmgWarning, stacklevel=2)
+    return run

@@ -23,6 +23,7 @@ from drmg.planning.valuation import (
     LOWER,
     PER_DEVIATION,
     PER_RAREST,
+    PER_ROOT_VISIT,
     PER_VISIT,
     PER_WIDTH,
     UPPER,
@@ -31,6 +32,11 @@ from drmg.planning.valuation import (
 )
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.kl import KL
+
+# The bonus swamps the values while V̄ − V̲ is more than this share of all that a value could be.
+_SWAMPED = 0.5
+# The advised scale leaves a row of average visits with a bonus of this share of the reward range.
+_ADVISED_BONUS = 0.05
 
 
 class Mornavi(OnlineLearner):
@@ -91,11 +97,15 @@ class Mornavi(OnlineLearner):
             bonus[:, PER_VISIT] = span * constants["c2"] * horizon**2 * len(layout.states) * logarithm
         return bonus
 
+    def _logarithm(self, layout: Layout) -> float:
+        """ι."""
+        actions = int(np.diff(layout.row_start).max())
+        return math.log(len(layout.states) ** 2 * actions * layout.horizon**2 * self._budget**1.5 / self._failure)
+
     def _recipe(self) -> tuple[Layout, Valuation, Decision, Floats]:
         briefing = self.briefing()
         layout, (low, high) = briefing.layout, self._scaled_range(briefing)
-        states, actions, horizon = len(layout.states), int(np.diff(layout.row_start).max()), layout.horizon
-        logarithm = math.log(states**2 * actions * horizon**2 * self._budget**1.5 / self._failure)
+        horizon = layout.horizon
         # The paper's limits 0 and H, carried back to the user's units.
         floor = steps_to_come(briefing.discount, horizon)[:-1, None] * low
         valuation = new_valuation(
@@ -105,7 +115,7 @@ class Mornavi(OnlineLearner):
             briefing.discount,
             method=WITH_BONUS,
             sides=[UPPER, LOWER],
-            bonus=self._scale * self._bonus(layout, high - low, logarithm),
+            bonus=self._scale * self._bonus(layout, high - low, self._logarithm(layout)),
             clip=np.stack([floor, floor + horizon * (high - low)], axis=1),
         )
         decision = new_decision(notion_of(self.equilibrium, layout), [FOLLOW, FOLLOW], solved_track=0)
@@ -116,11 +126,49 @@ class Mornavi(OnlineLearner):
         span = briefing.player_range(with_zero=self._known is None or bool(briefing.layout.terminal.any()))
         return np.outer([0.0, 1.0], np.ones(span.shape[1])) if span.min() >= 0 and span.max() <= 1 else span
 
-    def assess(self) -> Assessment:
-        follower, agents = self.strategy, self.atlas.agents
+    def _start_values(self) -> Floats:
+        """(2, players): the current plan's V̄ and V̲ at the start."""
+        follower = self.strategy
         follower.catch_up(self.atlas, self.counts)
-        plan, habit = follower.planner.plan, follower.habit
-        upper, lower = (habit.start @ plan.values[0]).reshape(2, -1)
+        return np.reshape(follower.habit.start @ follower.planner.plan.values[0], (2, -1))
+
+    def advice(self) -> str:
+        """Why the bonus kept the run from learning, and which `bonus_scale` to try. Empty if it did not."""
+        if not self.counts.samples:
+            return ""
+        briefing = self.briefing()
+        layout = briefing.layout
+        low, high = self._scaled_range(briefing)
+        value_range = (high - low) * steps_to_come(briefing.discount, layout.horizon)[0]
+        upper, lower = self._start_values()
+        swamped = (upper - lower > _SWAMPED * value_range) & (high > low)
+        if not swamped.any():
+            return ""
+        full_bonus = float(self._typical_bonus(layout)[swamped].max())
+        # Where the bonus is small already, the doubt comes from rows that play has had no time to reach.
+        if self._scale * full_bonus < 2 * _ADVISED_BONUS:
+            return ""
+        tried = np.count_nonzero(self.counts.tally.visits[: layout.row_count])
+        return (
+            f"At bonus_scale={self._scale:g} the bonus still swamps the values after {self.episodes:,} episodes, "
+            "so the policy may be worse than uniform play. Upper values that it holds at their cap all tie, and play "
+            f"then repeats the first joint action: it tried {tried:,} of {layout.row_count:,} rows. "
+            f"Try bonus_scale={_ADVISED_BONUS / full_bonus:.1g}, or the algorithm 'certified', which needs no scale."
+        )
+
+    def _typical_bonus(self, layout: Layout) -> Floats:
+        """(players,): about the unscaled bonus, in reward ranges, had the run's visits been spread evenly."""
+        visits = max(1.0, self.counts.samples / layout.row_count)
+        players = len(layout.stages.headcount)
+        terms = self._bonus(layout, np.ones(players), self._logarithm(layout))
+        per_root = terms[:, [PER_DEVIATION, PER_ROOT_VISIT, PER_RAREST]].sum(axis=1)
+        return np.asarray(terms[:, CONSTANT] + terms[:, PER_VISIT] / visits + per_root / math.sqrt(visits))
+
+    def assess(self) -> Assessment:
+        upper, lower = self._start_values()
+        follower = self.strategy
+        habit = follower.habit
+        agents = self.atlas.agents
         width = min(float(habit.width[0]), float((upper - lower).max()))
         figures = {"width": width, **by_agent("upper", agents, upper), **by_agent("lower", agents, lower)}
         policy = policy_of(follower.layout, habit.narrowest, partial=self._known is None)

@@ -1,4 +1,4 @@
-"""Robust V-learning (Ma, Chen, Zou, Zhou): each agent learns alone from play, helped by an oracle for σ."""
+"""Robust V-learning (Ma, Chen, Zou, Zhou): each agent learns by itself, helped by an oracle for σ."""
 
 import math
 from typing import NamedTuple
@@ -67,8 +67,9 @@ def v_learning(
         extra = 0
 
     span = np.maximum(np.ptp(sampler.value_limits()[-2], axis=0), 1e-100)
-    logarithm = math.log(agents * horizon * states * widest * task.budget / _THEORY_FAILURE)
-    optimism = math.sqrt(horizon**3 * logarithm) if theory else _OPTIMISM
+    most_actions = np.maximum(outline.options.max(axis=0), 1.0)
+    logarithm = np.log(float(agents) * task.budget * horizon * states * most_actions**2 / _THEORY_FAILURE)
+    optimism = np.sqrt(horizon**3 * logarithm) if theory else _OPTIMISM
     chosen = _Constants(theory, float(horizon), horizon * span, span * optimism)
     steps = [_new_step(task, step) for step in range(horizon)]
     aheads = [*(each.values for each in steps[1:]), np.zeros((states, agents))]
