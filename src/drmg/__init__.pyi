@@ -15,6 +15,7 @@ from .learners.online.learning import learn as learn
 from .learners.run import Run as Run
 from .model.count_game import CountGame as CountGame
 from .model.errors import DrmgError as DrmgError
+from .model.errors import DrmgWarning as DrmgWarning
 from .model.game import MarkovGame as MarkovGame
 from .model.linear_game import LinearGame as LinearGame
 from .model.policy import Policy as Policy

@@ -23,7 +23,7 @@ from drmg.model.linear_game import LinearGame
 from drmg.model.simulator import Simulator
 
 # "C:game.csv" is a file on a Windows drive.
-_FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*(?<!\.csv)(?<!\.parquet)", re.IGNORECASE)
+_FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 
 def open_source(
@@ -47,7 +47,7 @@ def open_source(
         source = _saved_game(text)
     elif text.lower().endswith(".py") and os.path.isfile(text):
         raise DrmgError(f"{text} is Python code: give module:factory, naming the function that makes the environment")
-    elif _FACTORY.fullmatch(text) and prefix not in GAMES and not os.path.exists(text):
+    elif _FACTORY.fullmatch(text) and prefix not in GAMES and not os.path.exists(text) and not _is_table(text):
         source = _made_by(text)
     else:
         return load_game(text, horizon=horizon, initial=initial, discount=discount)
@@ -72,6 +72,12 @@ def open_source(
         raise DrmgError(f"{text} is a live environment and chooses its own start, so leave out initial")
     live: Environment = source
     return live
+
+
+def _is_table(text: str) -> bool:
+    from drmg.io.tables import is_table  # It needs pandas, which is slow to import.
+
+    return is_table(text)
 
 
 def _saved_game(path: str) -> MarkovGame:

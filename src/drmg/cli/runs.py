@@ -47,8 +47,7 @@ def present(
         lines += describing.certificate_lines(run.certificate)
     elif "width" in last:
         apart = f"Its upper and lower estimates end {number(last['width'])} apart, which proves nothing."
-        slow = "" if "bonus_scale" in run.settings else " The full bonus learns very slowly: try a small --bonus-scale."
-        lines += ["", *paragraph(apart + slow)]
+        lines += ["", *paragraph(apart)]
     if check is not None:
         summary |= describing.evaluation_fields(check)
         heading = f"In the true game, which the learner never saw, the policy's {run.equilibrium.upper()} gap is"

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from drmg.games.catalogue import GAMES, build_game, parse_game
@@ -46,12 +45,12 @@ def load_game(
     settings = {name: parameters.pop(name) for name in ("terminal", "fixed_rewards") if name in parameters}
     if parameters:
         raise DrmgError(f"{', '.join(parameters)}: only built-in games take parameters, and {source} is a table")
-    from drmg.io.tables import read_table  # Built-in games need no pandas, which is slow to import.
+    from drmg.io.tables import read_table, table_name  # Built-in games need no pandas, which is slow to import.
 
     discount = 1.0 if discount is None else discount
     frame = read_table(source)
     return MarkovGame.from_table(
-        frame, horizon=horizon, initial=initial, discount=discount, name=Path(source).stem, **settings
+        frame, horizon=horizon, initial=initial, discount=discount, name=table_name(source), **settings
     )
 
 

@@ -1,5 +1,6 @@
 """Layouts and games as plain records, and back. Reading checks every index that a kernel could follow."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from drmg.model.count_game import MOST_INDIVIDUALS, CountGame
 from drmg.model.count_layout import CountLayout
 from drmg.model.errors import whole_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
+from drmg.model.labels import savable_label
 from drmg.model.layout import Label, Layout, check_size
 from drmg.model.limits import LARGEST_REWARD
 from drmg.model.moved_mass import Transitions
@@ -22,9 +24,9 @@ def layout_record(layout: Layout) -> Record:
     record = {
         "horizon": layout.horizon,
         "layers": layout.layers,
-        "states": layout.states,
+        "states": _savable(layout.states),
         "agents": layout.agents,
-        "actions": layout.actions,
+        "actions": tuple(map(_savable, layout.actions)),
         "terminal": layout.terminal,
         "options": layout.options,
         "legal": layout.legal,
@@ -74,7 +76,7 @@ def game_record(game: MarkovGame) -> Record:
         "initial": game.initial,
         "discount": game.discount,
         "name": game.name,
-        "inferred_terminal": game.inferred_terminal,
+        "inferred_terminal": _savable(game.inferred_terminal),
         "fixed_rewards": game.fixed_rewards,
         "impossible": {
             "row": game.impossible.row,
@@ -113,3 +115,7 @@ def _rise_within(values: Any, sizes: Any) -> bool:
     rising[1:-1] = values[1:] > values[:-1]
     rising[starts_of(sizes)] = True
     return bool(rising.all())
+
+
+def _savable(labels: Sequence[Label]) -> Sequence[Label]:
+    return labels if isinstance(labels, range) else type(labels)(map(savable_label, labels))  # type: ignore[call-arg]

@@ -10,6 +10,7 @@ from drmg.io.saved_games import Record
 from drmg.io.saved_policies import policy_from, policy_record
 from drmg.learners.run import Run
 from drmg.model.errors import DrmgError, real_number, whole_number
+from drmg.model.labels import savable_label
 from drmg.planning.certificate import Certificate
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.chi_square import ChiSquare
@@ -105,7 +106,7 @@ def _frame_record(frame: pd.DataFrame) -> Record:
         elif column.dtype.kind == "O":
             places: dict[Any, int] = {}
             codes = np.array([places.setdefault(label, len(places)) for label in column.tolist()], np.int64)
-            labels, kind = list(places), "object" if column.dtype == object else "text"
+            labels, kind = list(map(savable_label, places)), "object" if column.dtype == object else "text"
         else:
             columns[str(name)] = column.to_numpy()
             continue

@@ -18,6 +18,7 @@ from drmg.io.csv_file import read_csv
 from drmg.io.csv_header import NOT_UTF8
 from drmg.io.parquet_file import parts_of, read_parquet
 from drmg.model.errors import DrmgError
+from drmg.model.labels import label_text
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
@@ -93,14 +94,19 @@ def _is_parquet(path: Path) -> bool:
 def _to_arrow(column: "pd.Series[Any]", as_csv: bool) -> Any:
     if column.dtype.kind != "O":
         return pa.array(column)
-    if column.dtype == object:
-        if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "boolean"):
-            with suppress(OverflowError):
-                return pa.array(column)
-        column = column.map(str, na_action="ignore")
-    codes, uniques = pd.factorize(column)
+    numbers = ("integer", "floating", "mixed-integer-float", "boolean")
+    if column.dtype == object and pd.api.types.infer_dtype(column) in numbers:
+        with suppress(OverflowError):
+            return pa.array(column)
+    try:
+        codes, uniques = pd.factorize(column)
+    except TypeError:  # a list is no label, and is written as its text
+        codes, uniques = pd.factorize(column.map(str, na_action="ignore"))
     labels = list(uniques)
-    if not all(isinstance(label, int | float) for label in labels):
-        labels = [str(label) for label in labels]
+    if column.dtype == object or not all(isinstance(label, int | float) for label in labels):
+        labels = [label_text(label) for label in labels]
+        if len(set(labels)) < len(labels):
+            twin = pd.Index(labels)[pd.Index(labels).duplicated()][0]
+            raise DrmgError(f"two different labels in the column {column.name!r} would both be written as {twin!r}")
         labels = protect(labels) if as_csv else labels
     return pa.array(labels).take(pa.array(codes, mask=codes < 0))

@@ -94,6 +94,11 @@ def label_text(label: Any) -> str:
     return str(tuple(map(plain_label, label)) if isinstance(label, tuple) else label)
 
 
+def savable_label(label: Any) -> Any:
+    """The label if it is plain data, and otherwise its text, by which an index finds it again. Code is never saved."""
+    return label if _is_plain_data(label) or " at 0x" in str(label) else label_text(label)
+
+
 def label_key(label: Any) -> str:
     """Text that a label shares with every way of writing it to a table."""
     if type(label) is str:
@@ -206,3 +211,9 @@ def _simplest(label: Any) -> Any:
     if isinstance(label, tuple):
         return tuple(map(_simplest, label))
     return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _is_plain_data(label: Any) -> bool:
+    if isinstance(label, tuple | frozenset):
+        return all(map(_is_plain_data, label))
+    return label is None or isinstance(label, str | int | float | bytes | np.number | np.bool_)

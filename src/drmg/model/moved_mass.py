@@ -1,8 +1,8 @@
 """What mass earns when a ball moves it to any next state, in a game whose rewards depend on the outcome.
 
 It earns the reward that the user gave for that row and next state, if that was given at probability 0, or in a game
-that gives one for every row and next state. Otherwise it is a new outcome, which earns the lower of the row's lowest reward
-and the lowest reward for arriving in that state at that step.
+that gives one for every row and next state. Otherwise it is a new outcome, which earns the lower of the row's lowest
+reward and the lowest reward for arriving in that state at that step.
 """
 
 from __future__ import annotations

@@ -26,7 +26,22 @@ def likely_errors(knowledge: Knowledge, margin: float) -> Evidence:
     rows = knowledge.counts.rows(knowledge.layout.row_count)
     outcomes = rows.stop - rows.start
     region = sets_of_size(knowledge, outcomes / 2 + margin)
+    if len(knowledge.counts.tally.squares):
+        region = region._replace(seen_reward=_likely_rewards(knowledge))
     return region._replace(complete=np.maximum(region.complete, knowledge.visits - outcomes >= _WELL_KNOWN))
+
+
+def _likely_rewards(knowledge: Knowledge) -> Floats:
+    """Each outcome's mean reward, give or take the standard error of its row's.
+
+    The proved intervals span the whole range for any outcome that is seldom seen, and would drown the means.
+    """
+    tally = knowledge.counts.tally
+    row, position = knowledge.counts.outcomes(knowledge.layout.row_count)
+    repeats = max(knowledge.counts.samples - len(row), 1)
+    error = np.zeros(tally.rows.reward.shape)
+    error[position] = np.sqrt(tally.squares[position].sum(axis=0) / repeats / knowledge.visits[row, None])
+    return np.array([tally.rows.reward - error, tally.rows.reward + error])
 
 
 def sets_of_size(knowledge: Knowledge, allowance: Floats | float) -> Evidence:
@@ -37,14 +52,22 @@ def sets_of_size(knowledge: Knowledge, allowance: Floats | float) -> Evidence:
     return knowledge.evidence._replace(slack=np.minimum(slack, ANY_DISTRIBUTION))
 
 
+def less_luck(knowledge: Knowledge, errors: float) -> Policy:
+    """An equilibrium of the estimated game, less some standard errors and a disaster that visits may have missed."""
+    valuation, decision = knowledge.guessing(LOWER)
+    bonus = np.zeros((len(knowledge.layout.agents), BONUS_TERMS))
+    bonus[:, PER_DEVIATION] = errors
+    bonus[:, PER_SURPRISE] = _SURPRISE
+    valuation = valuation._replace(bonus=bonus, evidence=favouring_visits(knowledge, knowledge.evidence))
+    return Policy(knowledge.layout, full_pass(knowledge.layout, valuation, decision).support)
+
+
 def _candidates(knowledge: Knowledge, evidence: Evidence) -> Iterator[Policy]:
     """Equilibria of the estimated game less a margin for luck, and of the worst game that the evidence allows."""
-    layout, evidence = knowledge.layout, favouring_visits(knowledge, evidence)
-    valuation, decision = knowledge.guessing(LOWER)
-    for errors in (1.0, 0.0):
-        bonus = np.zeros((len(layout.agents), BONUS_TERMS))
-        bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = errors, _SURPRISE
-        yield Policy(layout, full_pass(layout, valuation._replace(bonus=bonus, evidence=evidence), decision).support)
+    layout = knowledge.layout
+    yield less_luck(knowledge, errors=1.0)
+    yield less_luck(knowledge, errors=0.0)
+    evidence = favouring_visits(knowledge, evidence)
     valuation = knowledge.valuation(method=WITHIN_SETS, sides=[LOWER], evidence=evidence)
     yield Policy(layout, full_pass(layout, valuation, new_decision(knowledge.notion, [FOLLOW], 0)).support)
 

@@ -57,6 +57,8 @@ class Training:
         run = None
         try:
             self._play(budget, checkpoints, progress)
+            if isinstance(self._arena, LiveArena):
+                self._arena.conclude()
             run = self._result()
             checkpoints.write(run)
         except BaseException as error:
