@@ -8,6 +8,7 @@ none.
 
 import numpy as np
 
+from drmg.equilibria.patience import WORK_IN_A_CALL
 from drmg.equilibria.stage import AIM, Lottery, Stage, StageScratch, place_of_smallest, strongest_temptation
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inline
@@ -26,6 +27,8 @@ from drmg.kernels.lanes import (
 )
 from drmg.model.stages import Stages
 
+OUT_OF_TIME = -1
+
 
 @inline
 def dual_simplex(
@@ -40,20 +43,31 @@ def dual_simplex(
 ) -> int:
     """Write the answer to `scratch` and return its size, or 0 if there is none or the method fails.
 
+    It returns OUT_OF_TIME after one call's work: the method stalls on large games that are nearly zero-sum.
     Each deviation may gain `allowance`, as a share of its agent's range.
 
     Line k of the tableau says: probability[k] − Σ tableau[k, c] × (column c's variable) is the probability of
     row choice[k]. `labels[c]` is the row that column c stands for, or `stage.size` for a constraint's slack.
     """
-    tableau, costs, labels, slack = scratch.tableau, scratch.costs, scratch.labels, stage.size
-    choice, probability, width = scratch.choice, scratch.probability, (stage.size + WIDTH - 1) // WIDTH * WIDTH
-    choice[0], probability[0], size = best, 1.0, 1
+    tableau = scratch.tableau
+    costs = scratch.costs
+    labels = scratch.labels
+    slack = stage.size
+    choice = scratch.choice
+    probability = scratch.probability
+    width = (stage.size + WIDTH - 1) // WIDTH * WIDTH
+    choice[0] = best
+    probability[0] = 1.0
+    size = 1
     smallest_pivot = 1e-12 if allowance else 1e-9
+    work = 0
     for pivots in range(200 + 40 * stage.size):
-        leaving, lowest = 0, np.inf
+        leaving = 0
+        lowest = np.inf
         for k in range(size):
             if probability[k] < lowest:
-                leaving, lowest = k, probability[k]
+                leaving = k
+                lowest = probability[k]
         if lowest >= -1e-13:
             lottery = Lottery(choice, probability, 0, size)
             gain, player, cell = strongest_temptation(stages, stage, swaps, deviating, obeying, lottery, scratch)
@@ -61,23 +75,32 @@ def dual_simplex(
                 return size
             if (size + 1) * width > len(tableau):
                 return 0
-            for column in range(0, width if pivots == 0 else 0, WIDTH):
-                rows = counting_from(column)
-                free = (rows < stage.size) & ((rows < best) | (rows > best))
-                store(tableau, column, where(free, 1.0, 0.0))
-                store_whole(labels, column, where(free, rows, slack))
-                store(costs, column, scratch.welfare[best] - load(scratch.welfare, column))
+            if pivots == 0:
+                for column in range(0, width, WIDTH):
+                    rows = counting_from(column)
+                    free = (rows < stage.size) & ((rows < best) | (rows > best))
+                    store(tableau, column, where(free, 1.0, 0.0))
+                    store_whole(labels, column, where(free, rows, slack))
+                    store(costs, column, scratch.welfare[best] - load(scratch.welfare, column))
             _write_constraint(stages, stage, swaps, deviating, obeying, player, cell, scratch)
             _append_line(tableau, width, size, scratch)
-            leaving, choice[size], probability[size] = size, slack, allowance - gain
+            leaving = size
+            choice[size] = slack
+            probability[size] = allowance - gain
             size += 1
 
-        ratios, columns = spread(np.inf), spread(-1.0)
+        # Writing a constraint and choosing a column cost about as much as ten lines.
+        work += (size + 10) * width
+        if work > WORK_IN_A_CALL:
+            return OUT_OF_TIME
+        ratios = spread(np.inf)
+        columns = spread(-1.0)
         for column in range(0, width, WIDTH):
             pivot = -load(tableau, leaving * width + column)
             # The small addition favours a large pivot among ties.
             ratio = where(pivot > smallest_pivot, (load(costs, column) + 1e-15) / pivot, np.inf)
-            ratios, columns = lesser(ratios, ratio), where(ratio < ratios, counting_from(column), columns)
+            columns = where(ratio < ratios, counting_from(column), columns)
+            ratios = lesser(ratios, ratio)
         entering = place_of_smallest(ratios, columns)
         if entering < 0:
             return 0
@@ -85,7 +108,8 @@ def dual_simplex(
         choice[leaving], labels[entering] = labels[entering], choice[leaving]
         if choice[leaving] == slack:
             size -= 1
-            choice[leaving], probability[leaving] = choice[size], probability[size]
+            choice[leaving] = choice[size]
+            probability[leaving] = probability[size]
             for column in range(0, width, WIDTH):
                 store(tableau, leaving * width + column, load(tableau, size * width + column))
     return 0
@@ -103,7 +127,9 @@ def _write_constraint(
     scratch: StageScratch,
 ) -> None:
     """Fill `scratch.line` with each row's gain from one deviation."""
-    table, line, unit = stages.table, scratch.line, scratch.unit[player]
+    table = stages.table
+    line = scratch.line
+    unit = scratch.unit[player]
     told, action = divmod(cell, stages.options[stage.shape, player])
     for row in range(0, stage.size + 1, WIDTH):
         store(line, row, spread(0.0))
@@ -136,7 +162,8 @@ def _pivot(
 ) -> None:
     """The entering column is taken over by the variable that leaves."""
     origin = leaving * width
-    inverse, cost = 1.0 / tableau[origin + entering], costs[entering]
+    inverse = 1.0 / tableau[origin + entering]
+    cost = costs[entering]
     probability[leaving] *= inverse
     for column in range(0, width, WIDTH):
         swapped = _is_column(column, entering)

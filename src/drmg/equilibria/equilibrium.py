@@ -3,12 +3,15 @@
 import numba
 import numpy as np
 
-from drmg.equilibria.correlated import dual_simplex
-from drmg.equilibria.nash import two_agent_nash
+from drmg.equilibria.correlated import OUT_OF_TIME, dual_simplex
+from drmg.equilibria.dwarfing import is_dwarfed
+from drmg.equilibria.general import CONSTANT_SUM, FIRST_TRY, ORDINARY, PENALISED, solve_generally
+from drmg.equilibria.nash import is_constant_sum, two_agent_nash
 from drmg.equilibria.pure import best_pure
 from drmg.equilibria.stage import (
     ALLOWANCE,
     CE,
+    LARGE_STAGE,
     NASH,
     NUDGE,
     TOLERANCE,
@@ -42,45 +45,49 @@ def equilibrium(
     With `margins`, no deviation may pay even when deviating is valued by `deviating` and obeying by `obeying`.
     There may be no such play, and then the size is 0. Otherwise both must be `payoffs`.
     """
-    richest, pure = 0, -1
     if stage.size == 1 or len(stages.owner) == 1:
-        pure = _first_best(payoffs[0], stage)
-    else:
-        richest = measure_stage(stages, stage, payoffs, scratch)
-        if not (margins or stages.hop):
-            # A pure equilibrium that ties for the highest welfare is the best CCE and CE too.
-            least = -np.inf if notion == NASH else scratch.welfare[richest] - 2 * NUDGE
-            pure = best_pure(stages, stage, payoffs, least, scratch)
-    if pure >= 0:
-        scratch.choice[0], scratch.probability[0] = pure, 1.0
+        scratch.choice[0] = _first_best(payoffs[0], stage)
+        scratch.probability[0] = 1.0
         return 1
 
+    richest, lopsided = measure_stage(stages, stage, payoffs, scratch)
     size = 0
-    for attempt in range(1 if notion == NASH or margins else 3):
-        if notion == NASH:
-            size = two_agent_nash(stages, stage, payoffs, scratch)
-        else:
-            # Where the equilibria are a single point, rounding can leave none. A small allowance restores some.
-            size = dual_simplex(
-                stages, stage, notion == CE, deviating, obeying, richest, attempt**2 * ALLOWANCE, scratch
-            )
-        # Each of those solvers ends by checking its answer against the payoffs.
-        size = _tidy(scratch.choice, scratch.probability, size)
-        if size:
-            break
-    return (
-        size
-        if 0 < size <= room
-        else 0
-        if margins
-        else _by_general_methods(stages, stage, notion, payoffs, room, scratch)
-    )
+    constant_sum = False
+    if not (margins or stages.hop):
+        # A pure equilibrium that ties for the highest welfare is the best CCE and CE too.
+        least = -np.inf if notion == NASH else scratch.welfare[richest] - 2 * NUDGE
+        pure = best_pure(stages, stage, payoffs, least, scratch)
+        if pure >= 0:
+            scratch.choice[0] = pure
+            scratch.probability[0] = 1.0
+            if not lopsided:
+                return 1
+            size = 1
+        elif notion != NASH and stage.size >= LARGE_STAGE and len(stages.owner) == 2:
+            constant_sum = is_constant_sum(stage, payoffs, scratch)
+
+    if size == 0 and (notion == NASH or constant_sum):
+        size = _tidy(scratch.choice, scratch.probability, two_agent_nash(stages, stage, payoffs, scratch))
+    elif size == 0:
+        # Where the equilibria are a single point, rounding can leave none. A small allowance restores some.
+        for attempt in range(1 if margins else 3):
+            allowance = attempt**2 * ALLOWANCE
+            found = dual_simplex(stages, stage, notion == CE, deviating, obeying, richest, allowance, scratch)
+            size = _tidy(scratch.choice, scratch.probability, found)
+            if size or found == OUT_OF_TIME:
+                break
+
+    # Each of those solvers ends by checking its answer, as a share of each agent's range.
+    if 0 < size <= room and not lopsided:
+        return size
+    return _finish(stages, stage, notion, payoffs, margins, room, size, lopsided, constant_sum, scratch)
 
 
 @inline
 def _first_best(payoffs: Floats, stage: Stage) -> int:
     """The first row that is the best but for rounding."""
-    losses, first = spread(np.inf), spread(np.inf)
+    losses = spread(np.inf)
+    first = spread(np.inf)
     for row in range(0, stage.size, WIDTH):
         losses = lesser(losses, where(counting_from(row) < stage.size, -load(payoffs, stage.offset + row), np.inf))
     enough = -smallest(losses) - 1e-14 * abs(smallest(losses))
@@ -90,15 +97,35 @@ def _first_best(payoffs: Floats, stage: Stage) -> int:
 
 
 @inner
-def _by_general_methods(
-    stages: Stages, stage: Stage, notion: int, payoffs: Floats, room: int, scratch: StageScratch
+def _finish(
+    stages: Stages,
+    stage: Stage,
+    notion: int,
+    payoffs: Floats,
+    margins: bool,
+    room: int,
+    size: int,
+    lopsided: bool,
+    constant_sum: bool,
+    scratch: StageScratch,
 ) -> int:
-    size = _tidy(scratch.choice, scratch.probability, _call_python(stages, stage, notion, payoffs, scratch))
+    """The rare work: the answer in `scratch` is missing or too long, or a penalty may have blurred it."""
+    if not 0 < size <= room:
+        if margins:
+            return 0
+        task = CONSTANT_SUM if constant_sum else FIRST_TRY if lopsided else ORDINARY
+        size = _call_python(stages, stage, notion, payoffs, task, size, room, scratch)
+        size = _tidy(scratch.choice, scratch.probability, size)
+    elif not is_dwarfed(stages, stage, notion, payoffs, size, scratch):
+        return size
+    elif margins:
+        return 0
+    if lopsided and is_dwarfed(stages, stage, notion, payoffs, size, scratch):
+        # This answer is not tidied: the tiniest chance of a penalty can be what deters a deviation.
+        size = _call_python(stages, stage, notion, payoffs, PENALISED, size, room, scratch)
     lottery = Lottery(scratch.choice, scratch.probability, 0, size)
-    if not (
-        0 < size <= room
-        and strongest_temptation(stages, stage, notion == CE, payoffs, payoffs, lottery, scratch)[0] <= TOLERANCE
-    ):
+    gain = strongest_temptation(stages, stage, notion == CE, payoffs, payoffs, lottery, scratch)[0]
+    if not (0 < size <= room and gain <= TOLERANCE):
         raise SolverError("no method gave a stage equilibrium that passed the check")
     return size
 
@@ -106,10 +133,12 @@ def _by_general_methods(
 @inline
 def _tidy(choice: Indices, probability: Floats, size: int) -> int:
     """Drop what is only rounding, and make the rest sum to 1. Returns the size, or 0 if the sum was far from 1."""
-    kept, total = 0, 0.0
+    kept = 0
+    total = 0.0
     for entry in range(size):
         if probability[entry] > 1e-14:
-            choice[kept], probability[kept] = choice[entry], probability[entry]
+            choice[kept] = choice[entry]
+            probability[kept] = probability[entry]
             total += probability[kept]
             kept += 1
     for entry in range(kept):
@@ -118,14 +147,9 @@ def _tidy(choice: Indices, probability: Floats, size: int) -> int:
 
 
 @allocating
-def _call_python(stages: Stages, stage: Stage, notion: int, payoffs: Floats, scratch: StageScratch) -> int:
+def _call_python(
+    stages: Stages, stage: Stage, notion: int, payoffs: Floats, task: int, found: int, room: int, scratch: StageScratch
+) -> int:
     with numba.objmode(size="int64"):
-        size = _solve_generally(stages, stage, notion, payoffs, scratch)
+        size = solve_generally(stages, stage, notion, payoffs, task, found, room, scratch)
     return size
-
-
-def _solve_generally(stages: Stages, stage: Stage, notion: int, payoffs: Floats, scratch: StageScratch) -> int:
-    # Imported late: most runs never need these solvers, or the time that loading them takes.
-    from drmg.equilibria.general import solve_generally
-
-    return solve_generally(stages, stage, notion, payoffs, scratch)

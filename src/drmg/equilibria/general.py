@@ -1,59 +1,58 @@
 """The slower, general solvers, for the stage games that the compiled ones pass on."""
 
-import itertools
-from functools import reduce
-
 import numpy as np
 
-from drmg.equilibria.mixed_nash import mixed_nash
-from drmg.equilibria.stage import ALLOWANCE, CE, NASH, TOLERANCE, Stage, StageScratch
+from drmg.equilibria.coupling import thin_coupling
+from drmg.equilibria.incentives import incentives_of
+from drmg.equilibria.linear_program import best_play
+from drmg.equilibria.mixed_nash import any_nash, joint_play
+from drmg.equilibria.penalties import PenalisedStage
+from drmg.equilibria.stage import CE, NASH, Stage, StageScratch
 from drmg.kernels.arrays import Floats
 from drmg.model.errors import SolverError
 from drmg.model.stages import Stages
 
+# Why a stage is passed on.
+ORDINARY = 0  # the compiled solvers have no answer
+FIRST_TRY = 1  # the same, but a penalty may be the cause, so failing is no error yet
+CONSTANT_SUM = 2  # a Nash equilibrium will do, but it is missing or plays too many rows
+PENALISED = 3  # a penalty dwarfs the payoffs that the answer plays
 
-def solve_generally(stages: Stages, stage: Stage, notion: int, payoffs: Floats, scratch: StageScratch) -> int:
-    """Write the answer to `scratch` and return its size. The caller checks it."""
+
+def solve_generally(
+    stages: Stages, stage: Stage, notion: int, payoffs: Floats, task: int, found: int, room: int, scratch: StageScratch
+) -> int:
+    """Replace the answer of size `found` in `scratch`, and return the new size. The caller checks it."""
     own = payoffs[:, stage.offset : stage.offset + stage.size]
     scaled = (own - scratch.lowest[stages.owner, None]) * scratch.unit[stages.owner, None]
-    if notion == NASH:
-        mixtures = mixed_nash(scaled.reshape(-1, *stages.options[stage.shape]))
-        joint = reduce(np.multiply.outer, mixtures).ravel()
+    first_answer = np.zeros(stage.size)
+    first_answer[scratch.choice[:found]] = scratch.probability[:found]
+    if task == PENALISED:
+        joint = PenalisedStage(stages, stage, notion, own, scratch.nudge, room).solve(first_answer)
+        if joint is first_answer:
+            return found
+    elif task == CONSTANT_SUM:
+        table = scaled.reshape(2, *stages.options[stage.shape])
+        joint = first_answer if found else joint_play(any_nash(table))
+        if np.count_nonzero(joint) > room:
+            joint = thin_coupling(table[0], joint.reshape(table[0].shape)).ravel()
     else:
-        joint = _linear_program(stages, stage, notion == CE, scaled, scratch.welfare[: stage.size])
+        try:
+            joint = _ordinary(stages, stage, notion, scaled, scratch.welfare[: stage.size], room)
+        except SolverError:
+            if task == FIRST_TRY:
+                return 0
+            raise
     played = np.flatnonzero(joint > 0)
-    scratch.choice[: len(played)], scratch.probability[: len(played)] = played, joint[played]
+    scratch.choice[: len(played)] = played
+    scratch.probability[: len(played)] = joint[played]
     return len(played)
 
 
-def _linear_program(stages: Stages, stage: Stage, swaps: bool, payoffs: Floats, welfare: Floats) -> Floats:
-    from scipy import sparse
-    from scipy.optimize import linprog
-
-    table, columns = stages.table, slice(stage.column, stage.column + stage.size)
-    blocks = []
-    for player, options in enumerate(stages.options[stage.shape]):
-        seats = np.arange(stages.seat_start[player], stages.seat_start[player + 1])
-        seat, row, action = np.meshgrid(seats, np.arange(stage.size), np.arange(options), indexing="ij")
-        told, context, share = (part[:, columns][seat, row] for part in (table.action, table.context, table.share))
-        moved = payoffs[seat + stages.hop * (action - told), table.moves[context + action]]
-        place = ((told * options * swaps + action).ravel(), row.ravel())
-        shape = (options * (options if swaps else 1), stage.size)
-        blocks.append(sparse.csr_array(((share * (moved - payoffs[seat, row])).ravel(), place), shape=shape))
-    gains, precise = sparse.vstack(blocks), {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    # HiGHS drops entries below 1e-9, which magnifying avoids. Its interior-point method can hang on these.
-    for allowance, magnified, presolve in itertools.product((0.0, 2 * ALLOWANCE), (1.0, 1e3), (False, True)):
-        result = linprog(  # type: ignore[call-overload]
-            -welfare,
-            A_ub=gains * magnified,
-            b_ub=np.full(gains.shape[0], allowance * magnified),
-            A_eq=np.ones((1, stage.size)),
-            b_eq=[1.0],
-            method="highs-ds",
-            options={"presolve": presolve, "maxiter": 1000 + 50 * sum(gains.shape), **precise},
-        )
-        if result.status == 0:
-            joint = np.maximum(result.x, 0.0) / np.maximum(result.x, 0.0).sum()
-            if (gains @ joint).max() <= 0.9 * TOLERANCE:
-                return np.asarray(joint)
-    raise SolverError(f"HiGHS found no equilibrium of a stage game: {result.message}")
+def _ordinary(stages: Stages, stage: Stage, notion: int, scaled: Floats, welfare: Floats, room: int) -> Floats:
+    if notion == NASH:
+        return joint_play(any_nash(scaled.reshape(-1, *stages.options[stage.shape])))
+    joint = best_play(incentives_of(stages, stage, notion == CE, scaled).gains, welfare, room)
+    if joint is None:
+        raise SolverError("HiGHS found no equilibrium of a stage game")
+    return joint

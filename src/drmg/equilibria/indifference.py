@@ -29,7 +29,8 @@ class Search(NamedTuple):
 
 
 def new_search(payoffs: Floats) -> Search:
-    agents, actions = len(payoffs), sum(payoffs.shape[1:])
+    agents = len(payoffs)
+    actions = sum(payoffs.shape[1:])
     return Search(
         (np.rint(floats(payoffs) / _GRID) * _GRID).reshape(agents, -1),
         np.array((0, *payoffs.shape[1:]), np.int64).cumsum(),
@@ -49,19 +50,22 @@ def linearise(search: Search) -> float:
     Fills `worth` and `best`, and `system` with the derivatives of (worth − value) and of each mixture's sum.
     """
     payoffs, first, joint, after, mixture, worth, best, system = search
-    agents, actions = len(joint), len(mixture)
+    agents = len(joint)
+    actions = len(mixture)
     for line in range(system.shape[0]):
         for column in range(system.shape[1]):
             system[line, column] = 0.0
     for agent in range(agents):
-        joint[agent], mass = first[agent], 0.0
+        joint[agent] = first[agent]
+        mass = 0.0
         for action in range(first[agent], first[agent + 1]):
             mass += mixture[action]
         if not 0.0 < mass < np.inf:
             return np.inf
         for action in range(first[agent], first[agent + 1]):
             mixture[action] /= mass
-            system[action, actions + agent], system[actions + agent, action] = -1.0, 1.0
+            system[action, actions + agent] = -1.0
+            system[actions + agent, action] = 1.0
 
     for row in range(payoffs.shape[1]):
         chance = 1.0
@@ -70,9 +74,11 @@ def linearise(search: Search) -> float:
             chance *= mixture[np.uint64(joint[agent])]
         before = 1.0
         for agent in range(agents - 1):
-            own, between = np.uint64(joint[agent]), before
+            own = np.uint64(joint[agent])
+            between = before
             for other in range(agent + 1, agents):
-                theirs, chance = np.uint64(joint[other]), between * after[other]
+                theirs = np.uint64(joint[other])
+                chance = between * after[other]
                 system[own, theirs] += chance * payoffs[agent, row]
                 system[theirs, own] += chance * payoffs[other, row]
                 between *= mixture[theirs]
@@ -85,12 +91,15 @@ def linearise(search: Search) -> float:
 
     regret = 0.0
     for agent in range(agents):
-        other, highest, expected = (agent + 1) % agents, -np.inf, 0.0
+        other = (agent + 1) % agents
+        highest = -np.inf
+        expected = 0.0
         for action in range(first[agent], first[agent + 1]):
             value = 0.0
             for column in range(first[other], first[other + 1]):
                 value += system[action, column] * mixture[column]
-            worth[action], highest = value, value if value > highest else highest
+            worth[action] = value
+            highest = value if value > highest else highest
             expected += mixture[action] * value
         best[agent] = highest
         if not highest - expected <= regret:
@@ -103,10 +112,12 @@ def eliminate(system: Floats, size: int) -> float:
     """Solve the leading square for the two columns after it. Returns the determinant's sign, or 0."""
     sign = 1.0
     for k in range(size):
-        chosen, largest = k, 0.0
+        chosen = k
+        largest = 0.0
         for line in range(k, size):
             if abs(system[line, k]) > largest:
-                chosen, largest = line, abs(system[line, k])
+                chosen = line
+                largest = abs(system[line, k])
         if largest == 0.0:
             return 0.0
         if (chosen != k) != (system[chosen, k] < 0.0):
@@ -130,8 +141,12 @@ def settle(search: Search, steps: int) -> bool:
 
     Each step guesses the support anew: an action stays if its probability exceeds its loss against the best.
     """
-    first, mixture, worth, system = search.first, search.mixture, search.worth, search.system
-    size, previous = len(system) - 1, np.inf
+    first = search.first
+    mixture = search.mixture
+    worth = search.worth
+    system = search.system
+    size = len(system) - 1
+    previous = np.inf
     for step in range(steps + 1):
         regret = linearise(search)
         # One more step usually takes a passing answer to full precision.
@@ -145,11 +160,13 @@ def settle(search: Search, steps: int) -> bool:
                 loss = search.best[agent] - worth[action]
                 if mixture[action] >= loss:
                     # Damping keeps the step finite where equilibria are not isolated.
-                    system[action, action], system[action, size] = -0.1 * regret, loss
+                    system[action, action] = -0.1 * regret
+                    system[action, size] = loss
                 else:
                     for column in range(size):
                         system[action, column] = 0.0
-                    system[action, action], system[action, size] = 1.0, -mixture[action]
+                    system[action, action] = 1.0
+                    system[action, size] = -mixture[action]
         if eliminate(system, size) == 0.0:
             break
         for action in range(len(mixture)):

@@ -3,13 +3,15 @@
 Labels number the row agent's actions, then the column agent's. Each has a condensed tableau: a column for
 each variable outside the basis, then the right-hand side, and a line for each of the other agent's actions.
 `labels` holds each line's label (the row agent's tableau first), then each label's column in the row agent's
-tableau, then in the column agent's, with −1 for a label in the basis.
+tableau, then in the column agent's, with −1 for a label in the basis. Its last four entries say where
+a paused search stands.
 """
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints
-from drmg.kernels.compiling import inner
+from drmg.equilibria.patience import FAILED, FOUND, PAUSED, WORK_IN_A_CALL
+from drmg.kernels.arrays import Floats, Ints, floats
+from drmg.kernels.compiling import inline, inner, kernel
 
 MOST_REGRET = 1e-10
 # Ratios this close are equal, so that rounding cannot change the path.
@@ -19,32 +21,67 @@ _SMALLEST_PIVOT = 1e-11
 
 def scratch_sizes(rows: int, columns: int) -> tuple[int, int]:
     """The lengths of `scratch` and `labels`."""
-    return 2 * rows * columns + rows + columns, 3 * (rows + columns)
+    return 2 * rows * columns + rows + columns, 3 * (rows + columns) + 4
 
 
-@inner
+@inline
 def lemke_howson(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats) -> bool:
-    """Write the row agent's mixture to `strategies`, then the column agent's. False if none passed the check.
+    """Write the row agent's mixture to `strategies`, then the column agent's. False if one call's work found none.
 
     `payoffs[agent, row * columns + column]` lies in [0, 1].
     """
-    total, second = rows + columns, columns * (rows + 1)
-    # Paths differ greatly in length, so every start gets a short try before any gets a long one.
-    for attempt in range(2 * total):
-        dropped, most_pivots = attempt % total, 10 * total if attempt < total else 20 * total * total
-        for row in range(rows):
-            for column in range(columns):
-                scratch[np.uint64(column * (rows + 1) + row)] = 1.0 + payoffs[1, row * columns + column]
-                scratch[np.uint64(second + row * (columns + 1) + column)] = 1.0 + payoffs[0, row * columns + column]
-            scratch[second + row * (columns + 1) + columns] = 1.0
-            labels[columns + row], labels[total + row], labels[2 * total + row] = row, row, -1
-        for column in range(columns):
-            scratch[column * (rows + 1) + rows] = 1.0
-            label = rows + column
-            labels[column], labels[total + label], labels[2 * total + label] = label, -1, column
+    return _search(payoffs, rows, columns, scratch, labels, strategies, False) == FOUND
 
-        label, row_agent = dropped, dropped < rows
-        for _ in range(most_pivots):
+
+def pivoted_nash(payoffs: Floats) -> list[Floats] | None:
+    """Both mixtures for payoffs (2, A1, A2) in [0, 1], however many calls that takes. None if every path fails."""
+    _, rows, columns = payoffs.shape
+    numbers, integers = scratch_sizes(rows, columns)
+    strategies = np.empty(rows + columns)
+    problem = (floats(payoffs.reshape(2, -1)), rows, columns, np.empty(numbers), np.empty(integers, np.int64))
+    outcome = _search_from_python(*problem, strategies, False)
+    while outcome == PAUSED:
+        outcome = _search_from_python(*problem, strategies, True)
+    return np.split(strategies, [rows]) if outcome == FOUND else None
+
+
+@kernel
+def _search_from_python(
+    payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats, resuming: bool
+) -> int:
+    return _search(payoffs, rows, columns, scratch, labels, strategies, resuming)
+
+
+@inner
+def _search(
+    payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats, resuming: bool
+) -> int:
+    total = rows + columns
+    second = columns * (rows + 1)
+    bookmark = labels[3 * total :]
+    work = 0
+    # Paths differ greatly in length, so every start gets a short try before any gets a long one.
+    for attempt in range(bookmark[0] if resuming else 0, 2 * total):
+        dropped = attempt % total
+        most_pivots = 10 * total if attempt < total else 20 * total * total
+        if resuming:
+            done = bookmark[1]
+            label = bookmark[2]
+            row_agent = bookmark[3] == 1
+            resuming = False
+        else:
+            _start(payoffs, rows, columns, scratch, labels)
+            done = 0
+            label = dropped
+            row_agent = dropped < rows
+        for pivots in range(done, most_pivots):
+            if work > WORK_IN_A_CALL:
+                bookmark[0] = attempt
+                bookmark[1] = pivots
+                bookmark[2] = label
+                bookmark[3] = row_agent
+                return PAUSED
+            work += rows * columns
             if row_agent:
                 label = _enter(scratch, columns, rows, labels, labels[total:], rows, label)
             else:
@@ -53,15 +90,38 @@ def lemke_howson(payoffs: Floats, rows: int, columns: int, scratch: Floats, labe
                 break
             row_agent = not row_agent
         if label == dropped and _read_checked(payoffs, rows, columns, scratch, labels, strategies):
-            return True
-    return False
+            return FOUND
+    return FAILED
+
+
+@inline
+def _start(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints) -> None:
+    """Write both tableaux with nobody playing anything."""
+    total = rows + columns
+    second = columns * (rows + 1)
+    for row in range(rows):
+        for column in range(columns):
+            scratch[np.uint64(column * (rows + 1) + row)] = 1.0 + payoffs[1, row * columns + column]
+            scratch[np.uint64(second + row * (columns + 1) + column)] = 1.0 + payoffs[0, row * columns + column]
+        scratch[second + row * (columns + 1) + columns] = 1.0
+        labels[columns + row] = row
+        labels[total + row] = row
+        labels[2 * total + row] = -1
+    for column in range(columns):
+        scratch[column * (rows + 1) + rows] = 1.0
+        label = rows + column
+        labels[column] = label
+        labels[total + label] = -1
+        labels[2 * total + label] = column
 
 
 @inner
 def _enter(tableau: Floats, lines: int, last: int, basis: Ints, column_of: Ints, first_slack: int, label: int) -> int:
     """Make `label` basic. Returns the label that left, or −1. The right side is column `last`."""
-    width, entering = last + 1, column_of[label]
-    leaving, lowest = -1, np.inf
+    width = last + 1
+    entering = column_of[label]
+    leaving = -1
+    lowest = np.inf
     for line in range(lines):
         pivot = tableau[np.uint64(line * width + entering)]
         ratio = tableau[np.uint64(line * width + last)] / pivot if pivot > _SMALLEST_PIVOT else np.inf
@@ -71,16 +131,21 @@ def _enter(tableau: Floats, lines: int, last: int, basis: Ints, column_of: Ints,
             for slack in range(first_slack, first_slack + lines):
                 column = column_of[slack]
                 if column < 0:
-                    mine, theirs = 1.0 * (basis[line] == slack), 1.0 * (basis[leaving] == slack)
+                    mine = 1.0 * (basis[line] == slack)
+                    theirs = 1.0 * (basis[leaving] == slack)
                 else:
-                    mine, theirs = tableau[line * width + column], tableau[leaving * width + column]
-                mine, theirs = mine / pivot, theirs / rival
+                    mine = tableau[line * width + column]
+                    theirs = tableau[leaving * width + column]
+                mine /= pivot
+                theirs /= rival
                 if abs(mine - theirs) > _TIE * (1.0 + abs(mine)):
                     if mine < theirs:
-                        leaving, lowest = line, ratio
+                        leaving = line
+                        lowest = ratio
                     break
         elif ratio < lowest:
-            leaving, lowest = line, ratio
+            leaving = line
+            lowest = ratio
     if leaving < 0:
         return -1
 
@@ -97,7 +162,9 @@ def _enter(tableau: Floats, lines: int, last: int, basis: Ints, column_of: Ints,
         pivot_line[column] *= inverse
     pivot_line[entering] = inverse
     left: int = basis[leaving]
-    basis[leaving], column_of[left], column_of[label] = label, entering, -1
+    basis[leaving] = label
+    column_of[left] = entering
+    column_of[label] = -1
     return left
 
 
@@ -106,7 +173,8 @@ def _read_checked(payoffs: Floats, rows: int, columns: int, scratch: Floats, lab
     """Read both mixtures off the tableaux, and test them against the payoffs themselves."""
     for label in range(rows + columns):
         strategies[label] = 0.0
-    row_mass, column_mass = 0.0, 0.0
+    row_mass = 0.0
+    column_mass = 0.0
     for line in range(columns):
         weight = scratch[line * (rows + 1) + rows]
         if labels[line] < rows and weight > 1e-13:
@@ -122,9 +190,13 @@ def _read_checked(payoffs: Floats, rows: int, columns: int, scratch: Floats, lab
     for label in range(rows + columns):
         strategies[label] /= row_mass if label < rows else column_mass
 
-    own, others, step, other_step = strategies, strategies[rows:], columns, 1
+    own = strategies
+    others = strategies[rows:]
+    step = columns
+    other_step = 1
     for agent in range(2):
-        best, expected = 0.0, 0.0
+        best = 0.0
+        expected = 0.0
         for action in range(rows):
             value = 0.0
             for other in range(columns):
@@ -133,5 +205,7 @@ def _read_checked(payoffs: Floats, rows: int, columns: int, scratch: Floats, lab
             expected += own[action] * value
         if not best - expected <= 0.99 * MOST_REGRET:
             return False
-        own, others, step, other_step, rows, columns = others, own, other_step, step, columns, rows
+        own, others = others, own
+        step, other_step = other_step, step
+        rows, columns = columns, rows
     return True

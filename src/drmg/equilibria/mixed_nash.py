@@ -1,17 +1,33 @@
 """A Nash equilibrium for any number of agents, by a chain of methods whose answers are all checked."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import pairwise
 
 import numpy as np
 
 from drmg.equilibria.barrier_path import follow_path
 from drmg.equilibria.indifference import new_search, settle
-from drmg.equilibria.lemke_howson import MOST_REGRET
+from drmg.equilibria.lemke_howson import MOST_REGRET, pivoted_nash
 from drmg.kernels.arrays import Floats
 from drmg.model.errors import SolverError
 
 _ATTEMPTS = 60
+
+
+def any_nash(payoffs: Floats) -> list[Floats]:
+    """Like `mixed_nash`, but by Lemke-Howson first where just two agents have a choice."""
+    shape = payoffs.shape[1:]
+    choosers = [agent for agent, actions in enumerate(shape) if actions > 1]
+    if len(choosers) == 2:
+        pair = pivoted_nash(payoffs[choosers].reshape(2, shape[choosers[0]], shape[choosers[1]]))
+        if pair is not None:
+            return [pair[choosers.index(agent)] if agent in choosers else np.ones(1) for agent in range(len(shape))]
+    return mixed_nash(payoffs)
+
+
+def joint_play(mixtures: list[Floats]) -> Floats:
+    """(rows,): the chance of each joint action when agents mix independently."""
+    return reduce(np.multiply.outer, mixtures).ravel()
 
 
 def mixed_nash(payoffs: Floats) -> list[Floats]:
@@ -20,7 +36,8 @@ def mixed_nash(payoffs: Floats) -> list[Floats]:
     Each attempt follows a barrier path from new weights and, if it loses the path, tries Newton's method from
     random supports. The same payoffs always give the same answer.
     """
-    search, shape = new_search(payoffs), payoffs.shape[1:]
+    search = new_search(payoffs)
+    shape = payoffs.shape[1:]
     vectors = np.empty((3, len(search.system)))
     mixtures = [search.mixture[start:end] for start, end in pairwise(search.first.tolist())]
     for attempt in range(_ATTEMPTS):

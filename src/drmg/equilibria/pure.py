@@ -17,14 +17,16 @@ def best_pure(stages: Stages, stage: Stage, payoffs: Floats, least: float, scrat
         if any_lane(load(scratch.welfare, first) > least):
             for row in range(first, min(first + WIDTH, stage.size)):
                 if scratch.welfare[row] > least and _is_stable(stages, stage, payoffs, row, scratch.unit):
-                    best, least = row, scratch.welfare[row]
+                    best = row
+                    least = scratch.welfare[row]
     return best
 
 
 @inline
 def _is_stable(stages: Stages, stage: Stage, payoffs: Floats, row: int, unit: Floats) -> bool:
     for player in range(len(unit)):
-        context, best = stages.table.context[player, stage.column + row], -np.inf
+        context = stages.table.context[player, stage.column + row]
+        best = -np.inf
         for action in range(stages.options[stage.shape, player]):
             best = max(best, payoffs[player, stage.offset + stages.table.moves[context + action]])
         if (best - payoffs[player, stage.offset + row]) * unit[player] > AIM:

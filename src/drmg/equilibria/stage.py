@@ -7,18 +7,40 @@ import numpy as np
 from drmg.equilibria.lemke_howson import scratch_sizes
 from drmg.kernels.arrays import Floats, Indices, Ints
 from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import WIDTH, Lanes, counting_from, greater, lesser, load, smallest, spread, store, where
+from drmg.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    any_lane,
+    counting_from,
+    greater,
+    lesser,
+    load,
+    smallest,
+    spread,
+    store,
+    where,
+)
 from drmg.model import limits
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
 
-CCE, CE, NASH = range(3)
+CCE = 0
+CE = 1
+NASH = 2
 NOTIONS = {"cce": CCE, "ce": CE, "nash": NASH}
 
-# Shares of an agent's range of payoffs: what solvers aim for, what a second try allows, and what an answer must meet.
-AIM, ALLOWANCE, TOLERANCE = 1e-11, 2e-10, 1e-9
+# Shares of an agent's range of payoffs.
+AIM = 1e-11  # what solvers aim for
+ALLOWANCE = 2e-10  # what a second try allows
+TOLERANCE = 1e-9  # what an answer must meet
 # The share of the range of welfare that breaks ties.
 NUDGE = 1e-9
+# A loss this many times the size of the payoffs in play is a penalty: shares of the range no longer measure them.
+DWARFING = 1e4
+# Payoffs nearer to 0 than this are taken for rounding when penalties are sought.
+NEGLIGIBLE = 1e-13
+# Two-agent stages with this many rows are tested for a constant sum, which makes the simplex method stall.
+LARGE_STAGE = 256
 
 
 class Stage(NamedTuple):
@@ -53,14 +75,15 @@ class StageScratch(NamedTuple):
     labels: Ints  # (rows,)
     choice: Indices  # the answer
     probability: Floats
-    payoffs: Floats  # Nash alone: (players, rows), scaled to [0, 1]
+    payoffs: Floats  # for Lemke-Howson alone: (players, rows), scaled to [0, 1]
     strategies: Floats
     integers: Ints
 
 
 def largest_support(stages: Stages, notion: int) -> Ints:
     """(shapes,): the most rows that an answer can play. A vertex has one for each constraint, and one more."""
-    rows, options = np.diff(stages.table_start), stages.options
+    rows = np.diff(stages.table_start)
+    options = stages.options
     if len(stages.owner) == 1:
         return np.ones_like(rows)
     constraints = (options * (options - 1) if notion == CE else options).sum(axis=1)
@@ -68,14 +91,18 @@ def largest_support(stages: Stages, notion: int) -> Ints:
 
 
 def new_stage_scratch(stages: Stages, notion: int, *, solving: bool) -> StageScratch:
-    players, widest = stages.options.shape[1], int(stages.options.max())
+    players = stages.options.shape[1]
+    widest = int(stages.options.max())
     gains = widest * (widest if notion == CE and len(stages.owner) > 1 else 1)
     sizes = -(-np.diff(stages.table_start) // WIDTH) * WIDTH
     rows = int(sizes.max()) if solving else 0
-    tableau, integers = int(((largest_support(stages, notion) + 1) * sizes).max()), 0
-    if notion == NASH:
-        most = np.sort(np.append(stages.options.max(axis=0), 1))
-        tableau, integers = scratch_sizes(int(most[-1]), int(most[-2])) if players > 1 else (0, 0)
+    tableau = 0 if notion == NASH else int(((largest_support(stages, notion) + 1) * sizes).max())
+    integers = 0
+    seeks_nash = notion == NASH or (players == 2 and not stages.hop and rows >= LARGE_STAGE)
+    if seeks_nash and players > 1:
+        most = np.sort(stages.options.max(axis=0))
+        numbers, integers = scratch_sizes(int(most[-1]), int(most[-2]))
+        tableau = max(tableau, numbers)
     limits.refuse_past(
         limits.MOST_DENSE_ENTRIES, max(gains, tableau * solving), "one stage game's constraints × joint actions"
     )
@@ -92,7 +119,7 @@ def new_stage_scratch(stages: Stages, notion: int, *, solving: bool) -> StageScr
         np.empty(rows, np.int64),
         np.empty(rows + 1, np.int32),
         np.empty(rows + 1),
-        np.empty((players, rows * (notion == NASH))),
+        np.empty((players, rows * seeks_nash)),
         np.empty(players * widest),
         np.empty(integers * solving, np.int64),
     )
@@ -139,7 +166,8 @@ def tabulate_gains(
     Without `swaps` the agent deviates whatever it is told, and there is one line. Playing what one was told
     gains nothing at this stage, or `unchanged` where that is not empty.
     """
-    table, options = stages.table, stages.options[stage.shape, player]
+    table = stages.table
+    options = stages.options[stage.shape, player]
     lines = options if swaps else 1
     for cell in range(lines * options):
         gains[cell] = 0.0
@@ -149,8 +177,10 @@ def tabulate_gains(
             weight = lottery.probability[entry] * table.share[seat, stage.column + row]
             if weight == 0.0:
                 continue
-            told, context = table.action[seat, stage.column + row], table.context[seat, stage.column + row]
-            kept, line = obeying[seat, stage.offset + row], told * options if swaps else 0
+            told = table.action[seat, stage.column + row]
+            context = table.context[seat, stage.column + row]
+            kept = obeying[seat, stage.offset + row]
+            line = told * options if swaps else 0
             staying = gains[line + told] + (weight * unchanged[seat, stage.offset + row] if len(unchanged) else 0.0)
             for action in range(options):
                 moved = deviating[seat + stages.hop * (action - told), stage.offset + table.moves[context + action]]
@@ -182,47 +212,67 @@ def strongest_temptation(
     scratch: StageScratch,
 ) -> tuple[float, int, int]:
     """The largest gain as a share of its player's range, with that player and the cell of its gains."""
-    largest, whose, which = -np.inf, 0, 0
+    largest = -np.inf
+    whose = 0
+    which = 0
     for player in range(len(scratch.unit)):
         lines = tabulate_gains(stages, stage, player, swaps, deviating, obeying, obeying[:0], lottery, scratch.gains)
         for cell in range(lines * stages.options[stage.shape, player]):
             gain = scratch.gains[cell] * scratch.unit[player]
             if gain > largest:
-                largest, whose, which = gain, player, cell
+                largest = gain
+                whose = player
+                which = cell
     return largest, whose, which
 
 
 @inline
-def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageScratch) -> int:
-    """Fill each player's scale and each row's welfare. Returns the row of highest welfare.
+def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageScratch) -> tuple[int, bool]:
+    """Fill each player's scale and each row's welfare.
+
+    Returns the row of highest welfare, and whether the stage is lopsided: some loss dwarfs some other payoff.
 
     Welfare is nudged slightly towards earlier rows. That makes the best equilibrium unique, so
     rounding cannot change the answer, and it keeps the simplex method from cycling.
     """
-    welfare, widest = scratch.welfare, 0.0
+    welfare = scratch.welfare
+    widest = 0.0
+    deepest = 0.0
+    faintest = spread(np.inf)
     for row in range(0, stage.size, WIDTH):
         store(welfare, row, where(counting_from(row) < stage.size, 0.0, -np.inf))
     for player in range(len(scratch.unit)):
-        low, high = spread(np.inf), spread(-np.inf)
+        low = spread(np.inf)
+        high = spread(-np.inf)
         for seat in range(stages.seat_start[player], stages.seat_start[player + 1]):
             for row in range(0, stage.size, WIDTH):
                 inside = counting_from(row) < stage.size
                 own = where(inside, load(payoffs[seat], stage.offset + row), payoffs[seat, stage.offset])
                 share = stages.headcount[player] * load(stages.table.share[seat], stage.column + row)
-                low, high = lesser(low, own), greater(high, own)
+                low = lesser(low, own)
+                high = greater(high, own)
                 store(welfare, row, load(welfare, row) + share * own)
-        lowest, highest = smallest(low), -smallest(-high)
+                magnitude = greater(own, -own)
+                faintest = lesser(faintest, where(magnitude > NEGLIGIBLE, magnitude, np.inf))
+        lowest = smallest(low)
+        highest = -smallest(-high)
         # Differences that are only rounding must not pass for incentives.
         span = highest - lowest + 1e-4 * max(abs(lowest), abs(highest))
-        scratch.lowest[player], scratch.unit[player] = lowest, 1.0 / max(span, 1e-300)
+        scratch.lowest[player] = lowest
+        scratch.unit[player] = 1.0 / max(span, 1e-300)
         widest = max(widest, span * stages.headcount[player])
-    unit, step, base = 1.0 / max(widest, 1e-300), NUDGE / stage.size, welfare[0]
-    loss, best = spread(np.inf), spread(0.0)
+        deepest = max(deepest, -lowest)
+    unit = 1.0 / max(widest, 1e-300)
+    step = NUDGE / stage.size
+    base = welfare[0]
+    loss = spread(np.inf)
+    best = spread(0.0)
     for row in range(0, stage.size, WIDTH):
         scaled = (load(welfare, row) - base) * unit - step * load(scratch.nudge, row)
         store(welfare, row, greater(scaled, -1e9))
-        loss, best = lesser(loss, -scaled), where(-scaled < loss, counting_from(row), best)
-    return place_of_smallest(loss, best)
+        best = where(-scaled < loss, counting_from(row), best)
+        loss = lesser(loss, -scaled)
+    return place_of_smallest(loss, best), any_lane(faintest < deepest * (1 / DWARFING))
 
 
 @inline
