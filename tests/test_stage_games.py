@@ -1,3 +1,4 @@
+import doctest
 import json
 from types import SimpleNamespace
 
@@ -104,3 +105,27 @@ def test_a_lone_mixed_equilibrium_is_not_lost_to_rounding(monkeypatch):
     for notion in ("cce", "ce"):
         policy = drmg.solve(game, drmg.TV(0.1), notion).policy
         assert drmg.evaluate(game, policy, drmg.TV(0.1), notion).gap < 1e-8
+
+
+@pytest.mark.parametrize("notion", NOTIONS)
+@pytest.mark.parametrize("shape", [(3,), (2, 2), (7, 7), (2, 3, 2)])
+def test_a_batch_gives_each_game_its_own_answer(shape, notion):
+    rng = np.random.default_rng(3)
+    games = np.array([awkward_payoffs(rng, shape) for _ in range(50)])
+    joints = drmg.solve_stage(np.asfortranarray(games), notion, batch=True)
+    assert np.array_equal(joints, [drmg.solve_stage(payoffs, notion) for payoffs in games])
+    assert max(map(oracles.stage_violation, games, joints, [notion] * 50)) < 1e-8
+    assert drmg.solve_stage(games[:0], notion, batch=True).shape == (0, *shape)
+
+
+def test_a_bad_batch():
+    with pytest.raises(drmg.DrmgError, match=r"\(n, m, A1..Am\)"):
+        drmg.solve_stage(CHICKEN, batch=True)
+    with pytest.raises(drmg.DrmgError, match=r"payoffs\[1, 0, 1, 1\] is inf"):
+        drmg.solve_stage([CHICKEN, np.where(CHICKEN == 0, np.inf, CHICKEN)], batch=True)
+    with pytest.raises(drmg.DrmgError, match="true or false"):
+        drmg.solve_stage(CHICKEN, batch="no")
+
+
+def test_the_example_in_the_docstring():
+    assert doctest.testmod(one_stage) == (0, 3)

@@ -7,11 +7,9 @@ may turn back, so it is followed by its length, in the logarithms of the probabi
 
 import math
 
-import numpy as np
-
 from drmg.equilibria.indifference import Search, eliminate, linearise, settle
 from drmg.equilibria.lemke_howson import MOST_REGRET
-from drmg.equilibria.patience import FAILED, FOUND, PAUSED, WORK_IN_A_CALL
+from drmg.equilibria.patience import PATIENCE, spend
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inner, kernel
 
@@ -19,57 +17,29 @@ _HIGHEST_BARRIER = 5.0
 _FIRST_FINISH = 0.03
 
 
+@kernel
 def follow_path(search: Search, weights: Floats, vectors: Floats, caution: float, steps: int) -> bool:
     """Leave an equilibrium in `search.mixture`, and say whether it passed the check.
 
     Each agent's `weights` are positive and sum to 1. `vectors` is scratch, (3, lines of `search.system`).
     Greater `caution` takes shorter steps.
     """
-    # A step corrects itself up to 8 times, and each correction fills the system and solves it.
-    work_in_a_step = 8 * (search.payoffs.size * len(search.payoffs) + len(search.system) ** 3)
-    steps_in_a_call = max(1, WORK_IN_A_CALL // work_in_a_step)
-    bookmark = np.array([1.0, 0.0, _FIRST_FINISH])
-    for first in range(0, steps, steps_in_a_call):
-        outcome = _advance(
-            search, weights, vectors, caution, first, min(first + steps_in_a_call, steps), steps, bookmark
-        )
-        if outcome != PAUSED:
-            break
-    return outcome == FOUND
-
-
-@kernel
-def _advance(
-    search: Search,
-    weights: Floats,
-    vectors: Floats,
-    caution: float,
-    first: int,
-    stop: int,
-    steps: int,
-    bookmark: Floats,
-) -> int:
-    """Take the steps `first : stop` out of `steps`. Between calls, `vectors` and `bookmark` keep the place."""
     point = vectors[0]
     tangent = vectors[1]
     trial = vectors[2]
     actions = len(weights)
     last = len(point) - 1
-    if first == 0:
-        for k in range(last + 1):
-            point[k] = math.log(weights[k]) if k < actions else 0.0
-            tangent[k] = 0.0
-        point[last] = math.log(_HIGHEST_BARRIER)
-        tangent[last] = -1.0
-    length = bookmark[0]
-    orientation = bookmark[1]
-    finish_at = bookmark[2]
-    for step in range(first, steps):
-        if step == stop:
-            bookmark[0] = length
-            bookmark[1] = orientation
-            bookmark[2] = finish_at
-            return PAUSED
+    for k in range(last + 1):
+        point[k] = math.log(weights[k]) if k < actions else 0.0
+        tangent[k] = 0.0
+    point[last] = math.log(_HIGHEST_BARRIER)
+    tangent[last] = -1.0
+    length = 1.0
+    orientation = 0.0
+    finish_at = _FIRST_FINISH
+    patience = PATIENCE
+    for _ in range(steps):
+        patience = spend(patience, search.payoffs.size * len(search.payoffs) + len(point) ** 3)
         for k in range(last + 1):
             trial[k] = point[k] + length * tangent[k]
         sign, drift = _correct(search, weights, tangent, trial, 0.6 / caution)
@@ -95,12 +65,12 @@ def _advance(
         if barrier < finish_at:
             finish_at = 0.2 * barrier
             if settle(search, 7):
-                return FOUND
+                return True
         if barrier < 0.5 * MOST_REGRET or barrier > _HIGHEST_BARRIER:
             break
     for action in range(actions):
         search.mixture[action] = math.exp(point[action])
-    return FOUND if settle(search, 0) else FAILED
+    return settle(search, 0)
 
 
 @inner

@@ -8,7 +8,7 @@ none.
 
 import numpy as np
 
-from drmg.equilibria.patience import WORK_IN_A_CALL
+from drmg.equilibria.patience import PATIENCE, spend
 from drmg.equilibria.stage import AIM, Lottery, Stage, StageScratch, place_of_smallest, strongest_temptation
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inline
@@ -27,7 +27,10 @@ from drmg.kernels.lanes import (
 )
 from drmg.model.stages import Stages
 
-OUT_OF_TIME = -1
+STALLED = -1
+# The method has stalled once it is past both: numbers updated, and pivots for each action of each player.
+_LONG_WORK = 500_000_000
+_PIVOTS_AN_ACTION = 25
 
 
 @inline
@@ -43,7 +46,7 @@ def dual_simplex(
 ) -> int:
     """Write the answer to `scratch` and return its size, or 0 if there is none or the method fails.
 
-    It returns OUT_OF_TIME after one call's work: the method stalls on large games that are nearly zero-sum.
+    It returns STALLED where it takes too long, as it does on large games that are nearly zero-sum.
     Each deviation may gain `allowance`, as a share of its agent's range.
 
     Line k of the tableau says: probability[k] − Σ tableau[k, c] × (column c's variable) is the probability of
@@ -60,6 +63,7 @@ def dual_simplex(
     probability[0] = 1.0
     size = 1
     smallest_pivot = 1e-12 if allowance else 1e-9
+    patience = PATIENCE
     work = 0
     for pivots in range(200 + 40 * stage.size):
         leaving = 0
@@ -91,8 +95,9 @@ def dual_simplex(
 
         # Writing a constraint and choosing a column cost about as much as ten lines.
         work += (size + 10) * width
-        if work > WORK_IN_A_CALL:
-            return OUT_OF_TIME
+        patience = spend(patience, (size + 10) * width)
+        if work > _LONG_WORK and pivots > _PIVOTS_AN_ACTION * _count_actions(stages, stage):
+            return STALLED
         ratios = spread(np.inf)
         columns = spread(-1.0)
         for column in range(0, width, WIDTH):
@@ -113,6 +118,14 @@ def dual_simplex(
             for column in range(0, width, WIDTH):
                 store(tableau, leaving * width + column, load(tableau, size * width + column))
     return 0
+
+
+@inline
+def _count_actions(stages: Stages, stage: Stage) -> int:
+    actions = 0
+    for player in range(len(stages.headcount)):
+        actions += stages.options[stage.shape, player]
+    return actions
 
 
 @inline

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from drmg.equilibria.correlated import OUT_OF_TIME, dual_simplex
+from drmg.equilibria.correlated import STALLED, dual_simplex
 from drmg.equilibria.dwarfing import is_dwarfed
 from drmg.equilibria.general import CONSTANT_SUM, FIRST_TRY, ORDINARY, PENALISED, solve_generally
 from drmg.equilibria.nash import is_constant_sum, two_agent_nash
@@ -74,7 +74,7 @@ def equilibrium(
             allowance = attempt**2 * ALLOWANCE
             found = dual_simplex(stages, stage, notion == CE, deviating, obeying, richest, allowance, scratch)
             size = _tidy(scratch.choice, scratch.probability, found)
-            if size or found == OUT_OF_TIME:
+            if size or found == STALLED:
                 break
 
     # Each of those solvers ends by checking its answer, as a share of each agent's range.

@@ -26,9 +26,11 @@ def exact_best_play(gains: Floats, welfare: Floats) -> Floats | None:
     basic = [best, *range(rows, rows + lines)]
     free = [row for row in range(rows) if row != best]
     divisor = 1
+    pivots = 0
     while broken := [line for line in range(lines + 1) if tableau[line, -1] < 0]:
-        # Choosing the lowest numbers, here and among tied columns, is Bland's rule against cycling.
-        leaving = min(broken, key=basic.__getitem__)
+        # The most broken line is the quicker choice. The lowest numbers, Bland's rule, cannot cycle.
+        pivots += 1
+        leaving = min(broken, key=tableau[:, -1].__getitem__ if pivots < 10 * rows else basic.__getitem__)
         line = tableau[leaving].copy()
         candidates = sorted((column for column in range(rows - 1) if line[column] < 0), key=free.__getitem__)
         if not candidates:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.equilibria.lemke_howson import MOST_REGRET
+from drmg.equilibria.patience import PATIENCE, spend
 from drmg.kernels.arrays import Floats, Ints, floats
 from drmg.kernels.compiling import inner, kernel
 
@@ -67,7 +68,9 @@ def linearise(search: Search) -> float:
             system[action, actions + agent] = -1.0
             system[actions + agent, action] = 1.0
 
+    patience = PATIENCE
     for row in range(payoffs.shape[1]):
+        patience = spend(patience, agents * agents)
         chance = 1.0
         for agent in range(agents - 1, -1, -1):
             after[agent] = chance
@@ -111,7 +114,9 @@ def linearise(search: Search) -> float:
 def eliminate(system: Floats, size: int) -> float:
     """Solve the leading square for the two columns after it. Returns the determinant's sign, or 0."""
     sign = 1.0
+    patience = PATIENCE
     for k in range(size):
+        patience = spend(patience, size * size)
         chosen = k
         largest = 0.0
         for line in range(k, size):

@@ -3,15 +3,14 @@
 Labels number the row agent's actions, then the column agent's. Each has a condensed tableau: a column for
 each variable outside the basis, then the right-hand side, and a line for each of the other agent's actions.
 `labels` holds each line's label (the row agent's tableau first), then each label's column in the row agent's
-tableau, then in the column agent's, with −1 for a label in the basis. Its last four entries say where
-a paused search stands.
+tableau, then in the column agent's, with −1 for a label in the basis.
 """
 
 import numpy as np
 
-from drmg.equilibria.patience import FAILED, FOUND, PAUSED, WORK_IN_A_CALL
+from drmg.equilibria.patience import PATIENCE, spend
 from drmg.kernels.arrays import Floats, Ints, floats
-from drmg.kernels.compiling import inline, inner, kernel
+from drmg.kernels.compiling import inner, kernel
 
 MOST_REGRET = 1e-10
 # Ratios this close are equal, so that rounding cannot change the path.
@@ -21,67 +20,56 @@ _SMALLEST_PIVOT = 1e-11
 
 def scratch_sizes(rows: int, columns: int) -> tuple[int, int]:
     """The lengths of `scratch` and `labels`."""
-    return 2 * rows * columns + rows + columns, 3 * (rows + columns) + 4
-
-
-@inline
-def lemke_howson(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats) -> bool:
-    """Write the row agent's mixture to `strategies`, then the column agent's. False if one call's work found none.
-
-    `payoffs[agent, row * columns + column]` lies in [0, 1].
-    """
-    return _search(payoffs, rows, columns, scratch, labels, strategies, False) == FOUND
+    return 2 * rows * columns + rows + columns, 3 * (rows + columns)
 
 
 def pivoted_nash(payoffs: Floats) -> list[Floats] | None:
-    """Both mixtures for payoffs (2, A1, A2) in [0, 1], however many calls that takes. None if every path fails."""
+    """Both mixtures for payoffs (2, A1, A2) in [0, 1], or None if every path fails."""
     _, rows, columns = payoffs.shape
     numbers, integers = scratch_sizes(rows, columns)
     strategies = np.empty(rows + columns)
-    problem = (floats(payoffs.reshape(2, -1)), rows, columns, np.empty(numbers), np.empty(integers, np.int64))
-    outcome = _search_from_python(*problem, strategies, False)
-    while outcome == PAUSED:
-        outcome = _search_from_python(*problem, strategies, True)
-    return np.split(strategies, [rows]) if outcome == FOUND else None
+    flat = floats(payoffs.reshape(2, -1))
+    found = _from_python(flat, rows, columns, np.empty(numbers), np.empty(integers, np.int64), strategies)
+    return np.split(strategies, [rows]) if found else None
 
 
 @kernel
-def _search_from_python(
-    payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats, resuming: bool
-) -> int:
-    return _search(payoffs, rows, columns, scratch, labels, strategies, resuming)
+def _from_python(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats) -> bool:
+    return lemke_howson(payoffs, rows, columns, scratch, labels, strategies)
 
 
 @inner
-def _search(
-    payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats, resuming: bool
-) -> int:
+def lemke_howson(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints, strategies: Floats) -> bool:
+    """Write the row agent's mixture to `strategies`, then the column agent's. False if none passed the check.
+
+    `payoffs[agent, row * columns + column]` lies in [0, 1].
+    """
     total = rows + columns
     second = columns * (rows + 1)
-    bookmark = labels[3 * total :]
-    work = 0
+    patience = PATIENCE
     # Paths differ greatly in length, so every start gets a short try before any gets a long one.
-    for attempt in range(bookmark[0] if resuming else 0, 2 * total):
+    for attempt in range(2 * total):
         dropped = attempt % total
         most_pivots = 10 * total if attempt < total else 20 * total * total
-        if resuming:
-            done = bookmark[1]
-            label = bookmark[2]
-            row_agent = bookmark[3] == 1
-            resuming = False
-        else:
-            _start(payoffs, rows, columns, scratch, labels)
-            done = 0
-            label = dropped
-            row_agent = dropped < rows
-        for pivots in range(done, most_pivots):
-            if work > WORK_IN_A_CALL:
-                bookmark[0] = attempt
-                bookmark[1] = pivots
-                bookmark[2] = label
-                bookmark[3] = row_agent
-                return PAUSED
-            work += rows * columns
+        for row in range(rows):
+            for column in range(columns):
+                scratch[np.uint64(column * (rows + 1) + row)] = 1.0 + payoffs[1, row * columns + column]
+                scratch[np.uint64(second + row * (columns + 1) + column)] = 1.0 + payoffs[0, row * columns + column]
+            scratch[second + row * (columns + 1) + columns] = 1.0
+            labels[columns + row] = row
+            labels[total + row] = row
+            labels[2 * total + row] = -1
+        for column in range(columns):
+            scratch[column * (rows + 1) + rows] = 1.0
+            label = rows + column
+            labels[column] = label
+            labels[total + label] = -1
+            labels[2 * total + label] = column
+
+        label = dropped
+        row_agent = dropped < rows
+        for _ in range(most_pivots):
+            patience = spend(patience, rows * columns)
             if row_agent:
                 label = _enter(scratch, columns, rows, labels, labels[total:], rows, label)
             else:
@@ -90,29 +78,8 @@ def _search(
                 break
             row_agent = not row_agent
         if label == dropped and _read_checked(payoffs, rows, columns, scratch, labels, strategies):
-            return FOUND
-    return FAILED
-
-
-@inline
-def _start(payoffs: Floats, rows: int, columns: int, scratch: Floats, labels: Ints) -> None:
-    """Write both tableaux with nobody playing anything."""
-    total = rows + columns
-    second = columns * (rows + 1)
-    for row in range(rows):
-        for column in range(columns):
-            scratch[np.uint64(column * (rows + 1) + row)] = 1.0 + payoffs[1, row * columns + column]
-            scratch[np.uint64(second + row * (columns + 1) + column)] = 1.0 + payoffs[0, row * columns + column]
-        scratch[second + row * (columns + 1) + columns] = 1.0
-        labels[columns + row] = row
-        labels[total + row] = row
-        labels[2 * total + row] = -1
-    for column in range(columns):
-        scratch[column * (rows + 1) + rows] = 1.0
-        label = rows + column
-        labels[column] = label
-        labels[total + label] = -1
-        labels[2 * total + label] = column
+            return True
+    return False
 
 
 @inner

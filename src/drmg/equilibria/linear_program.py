@@ -62,4 +62,4 @@ def _by_highs(gains: "csr_array[np.float64]", welfare: Floats) -> Floats | None:
 
 
 def _passes(gains: "csr_array[np.float64]", joint: Floats) -> bool:
-    return bool((gains @ joint).max(initial=0.0) <= 0.9 * TOLERANCE)
+    return bool(np.asarray(gains @ joint).max(initial=0.0) <= 0.9 * TOLERANCE)

@@ -58,9 +58,13 @@ class PenalisedStage:
         raise SolverError("found no equilibrium of a stage game with large penalties; try smaller ones")
 
     def _holds(self, joint: Floats) -> bool:
-        """Whether each deviation's wins and losses cancel out, or its losses prevail."""
-        allowance = 0.5 * TOLERANCE * (abs(self.gains) @ joint) + _ROUNDING * (self.stakes @ joint)[self.player]
-        return bool((self.gains @ joint <= allowance).all())
+        """Whether no deviation gains more than a sliver of what it wins and loses, or of the payoffs in play."""
+        stakes = (self.stakes @ joint)[self.player]
+        # Payoffs that share a large offset overstate the scale, and the most that a deviation can win does not.
+        wins = self.gains[:, np.flatnonzero(joint)].max(axis=1).toarray().ravel()
+        scale = np.maximum(np.asarray(abs(self.gains) @ joint), np.minimum(stakes, wins))
+        allowance = 0.5 * TOLERANCE * scale + _ROUNDING * stakes
+        return bool((np.asarray(self.gains @ joint) <= allowance).all())
 
     def _better(self, known: Floats | None, joint: Floats) -> Floats | None:
         """`joint` if it is an equilibrium with clearly more welfare, or else `known`."""
