@@ -58,7 +58,12 @@ def follow_path(search: Search, weights: Floats, vectors: Floats, caution: float
         for k in range(last + 1):
             point[k] = trial[k]
             tangent[k] = search.system[k, last + 2] / norm if k < actions or k == last else 0.0
-        length *= 2.0 if drift < 0.05 / caution else 1.3 if drift < 0.2 / caution else 0.9
+        if drift < 0.05 / caution:
+            length *= 2.0
+        elif drift < 0.2 / caution:
+            length *= 1.3
+        else:
+            length *= 0.9
         length = length if length < 4.0 else 4.0
 
         barrier = math.exp(point[last])

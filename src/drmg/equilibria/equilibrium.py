@@ -113,7 +113,9 @@ def _finish(
     if not 0 < size <= room:
         if margins:
             return 0
-        task = CONSTANT_SUM if constant_sum else FIRST_TRY if lopsided else ORDINARY
+        task = FIRST_TRY if lopsided else ORDINARY
+        if constant_sum:
+            task = CONSTANT_SUM
         size = _call_python(stages, stage, notion, payoffs, task, size, room, scratch)
         size = _tidy(scratch.choice, scratch.probability, size)
     elif not is_dwarfed(stages, stage, notion, payoffs, size, scratch):

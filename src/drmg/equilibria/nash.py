@@ -29,11 +29,11 @@ def two_agent_nash(stages: Stages, stage: Stage, payoffs: Floats, scratch: Stage
         return 0
     size = 0
     for row in range(rows):
-        for column in range(columns):
-            if mixtures[row] > 0.0 and mixtures[rows + column] > 0.0:
+        if mixtures[row] > 0.0:
+            for column in range(columns):
                 scratch.choice[size] = row * columns + column
                 scratch.probability[size] = mixtures[row] * mixtures[rows + column]
-                size += 1
+                size += int(mixtures[rows + column] > 0.0)
     return size
 
 
@@ -45,13 +45,10 @@ def is_constant_sum(stage: Stage, payoffs: Floats, scratch: StageScratch) -> boo
     """
     first = payoffs[0, stage.offset :]
     second = payoffs[1, stage.offset :]
-    top = 0
-    for row in range(stage.size):
-        if first[row] > first[top]:
-            top = row
-    rise = (first[top] - scratch.lowest[0]) * scratch.unit[0]
+    rise = 0.0
     fall = 0.0
     for row in range(stage.size):
+        rise = max(rise, (first[row] - scratch.lowest[0]) * scratch.unit[0])
         fall = max(fall, (second[row] - scratch.lowest[1]) * scratch.unit[1])
     for row in range(stage.size):
         won = (first[row] - scratch.lowest[0]) * scratch.unit[0] / rise

@@ -10,16 +10,23 @@ from drmg.model.errors import SolverError
 
 # The widest ratio between neighbouring regrets in each milder game. A wider one is truer, and harder to solve.
 _LEAPS = (1e3, 30.0, 1e5, 1e2, 1e4, 1e7)
+_ROUNDS = 5
 _RESTORING_STEPS = 8
 
 
 def nash_candidates(payoffs: Floats) -> Iterator[Floats]:
     """Joint plays (rows,) that may be equilibria of `payoffs` (m, A1..Am). The caller checks them."""
     regrets = np.array([_regrets(own, agent) for agent, own in enumerate(payoffs)])
-    for leap in _LEAPS:
+    random = np.random.default_rng(0)
+    for attempt, leap in enumerate(_LEAPS * _ROUNDS):
         tamed = np.array([_tamed(own, leap) for own in regrets])
+        weights = np.ones(len(tamed))
+        if attempt >= len(_LEAPS):
+            # Not every equilibrium survives the true penalties. Weighing the agents anew leads to others.
+            weights = 10.0 ** random.uniform(-2, 0, len(tamed))
+        scaled = [1.0 - weight * own / (own.max() or 1.0) for weight, own in zip(weights, tamed, strict=True)]
         try:
-            mixtures = any_nash(np.array([1.0 - own / (own.max() or 1.0) for own in tamed]))
+            mixtures = any_nash(np.array(scaled))
         except SolverError:
             continue
         yield joint_play(mixtures)
