@@ -23,20 +23,30 @@ _MOST_DENSE_LINES = 12_000
 def best_play(gains: "csr_array[np.float64]", welfare: Floats, room: int) -> Floats | None:
     """A distribution over at most `room` rows, or None. Gains and welfare are shares of their ranges."""
     if gains.nnz >= _MANY_GAINS and min(gains.shape) <= _MOST_DENSE_LINES:
-        play, promise = interior_point(gains, welfare)
-        for least in (1.0, 1e-4):
-            rows = np.flatnonzero(promise > least)
-            if len(rows) == 0:
-                continue
-            narrowed = gains[:, rows]
-            found: Floats | None = play[rows] / play[rows].sum()
-            if len(rows) > room or not _passes(narrowed, play[rows] / play[rows].sum()):
-                found = interruptibly(partial(_by_highs, narrowed, welfare[rows]))
-            if found is not None:
-                joint = np.zeros(len(welfare))
-                joint[rows] = found
-                return joint
+        joint = _from_interior(gains, welfare, room)
+        if joint is not None:
+            return joint
     return interruptibly(partial(_by_highs, gains, welfare))
+
+
+def _from_interior(gains: "csr_array[np.float64]", welfare: Floats, room: int) -> Floats | None:
+    """The interior-point answer without its least promising rows, or else HiGHS's answer on the most promising."""
+    play, promise = interior_point(gains, welfare)
+    if not (promise > 1.0).any():
+        return None
+    for least in (1.0, 1e-4, 1e-8, 0.0):
+        kept = np.where(promise > least, play, 0.0)
+        kept /= kept.sum()
+        if np.count_nonzero(kept) <= room and _passes(gains, kept):
+            return kept
+    for least in (1.0, 1e-4):
+        rows = np.flatnonzero(promise > least)
+        found = interruptibly(partial(_by_highs, gains[:, rows], welfare[rows]))
+        if found is not None:
+            joint = np.zeros(len(welfare))
+            joint[rows] = found
+            return joint
+    return None
 
 
 def _by_highs(gains: "csr_array[np.float64]", welfare: Floats) -> Floats | None:
