@@ -9,6 +9,7 @@ import math
 
 from drmg.equilibria.indifference import Search, eliminate, linearise, settle
 from drmg.equilibria.lemke_howson import MOST_REGRET
+from drmg.equilibria.patience import PATIENCE, spend
 from drmg.kernels.arrays import Floats
 from drmg.kernels.compiling import inner, kernel
 
@@ -23,13 +24,22 @@ def follow_path(search: Search, weights: Floats, vectors: Floats, caution: float
     Each agent's `weights` are positive and sum to 1. `vectors` is scratch, (3, lines of `search.system`).
     Greater `caution` takes shorter steps.
     """
-    point, tangent, trial = vectors[0], vectors[1], vectors[2]
-    actions, last = len(weights), len(point) - 1
+    point = vectors[0]
+    tangent = vectors[1]
+    trial = vectors[2]
+    actions = len(weights)
+    last = len(point) - 1
     for k in range(last + 1):
-        point[k], tangent[k] = math.log(weights[k]) if k < actions else 0.0, 0.0
-    point[last], tangent[last] = math.log(_HIGHEST_BARRIER), -1.0
-    length, orientation, finish_at = 1.0, 0.0, _FIRST_FINISH
+        point[k] = math.log(weights[k]) if k < actions else 0.0
+        tangent[k] = 0.0
+    point[last] = math.log(_HIGHEST_BARRIER)
+    tangent[last] = -1.0
+    length = 1.0
+    orientation = 0.0
+    finish_at = _FIRST_FINISH
+    patience = PATIENCE
     for _ in range(steps):
+        patience = spend(patience, search.payoffs.size * len(search.payoffs) + len(point) ** 3)
         for k in range(last + 1):
             trial[k] = point[k] + length * tangent[k]
         sign, drift = _correct(search, weights, tangent, trial, 0.6 / caution)
@@ -48,7 +58,12 @@ def follow_path(search: Search, weights: Floats, vectors: Floats, caution: float
         for k in range(last + 1):
             point[k] = trial[k]
             tangent[k] = search.system[k, last + 2] / norm if k < actions or k == last else 0.0
-        length *= 2.0 if drift < 0.05 / caution else 1.3 if drift < 0.2 / caution else 0.9
+        if drift < 0.05 / caution:
+            length *= 2.0
+        elif drift < 0.2 / caution:
+            length *= 1.3
+        else:
+            length *= 0.9
         length = length if length < 4.0 else 4.0
 
         barrier = math.exp(point[last])
@@ -69,14 +84,19 @@ def _correct(search: Search, weights: Floats, tangent: Floats, trial: Floats, re
 
     Returns the path's orientation, or 0 on failure, and the size of the first correction.
     """
-    first, mixture, system = search.first, search.mixture, search.system
-    actions, last, drift = len(weights), len(trial) - 1, 0.0
+    first = search.first
+    mixture = search.mixture
+    system = search.system
+    actions = len(weights)
+    last = len(trial) - 1
+    drift = 0.0
     for iteration in range(8):
         for action in range(actions):
             mixture[action] = math.exp(trial[action])
         if linearise(search) == math.inf:
             break
-        barrier, on_path = math.exp(trial[last]), True
+        barrier = math.exp(trial[last])
+        on_path = True
         for agent in range(len(first) - 1):
             value = barrier
             for action in range(first[agent], first[agent + 1]):
@@ -88,12 +108,15 @@ def _correct(search: Search, weights: Floats, tangent: Floats, trial: Floats, re
                 on_path &= abs(error) <= 0.05 * reach * push + 2e-15
                 for column in range(actions):
                     system[action, column] *= mixture[column]
-                system[action, action], system[action, last], system[action, last + 1] = -push, push, error
+                system[action, action] = -push
+                system[action, last] = push
+                system[action, last + 1] = error
                 system[actions + agent, action] = mixture[action]
         for column in range(last + 1):
             system[last, column] = tangent[column]
         system[last, last + 2] = 1.0
-        sign, size = eliminate(system, last + 1), 0.0
+        sign = eliminate(system, last + 1)
+        size = 0.0
         for k in range(last + 1):
             if k < actions or k == last:
                 trial[k] += system[k, last + 1]
