@@ -8,7 +8,7 @@ import numpy as np
 from common import fastest, heading, line, one_thread, run_parts, soccer
 
 import drmg
-from drmg.learners.generative.sampling import sampler_of
+from drmg.training.sampling import sampler_of
 
 TARGET, SEEDS = 0.1, range(3)
 TV, KL = drmg.TV(0.1), drmg.KL(0.1)
@@ -166,7 +166,7 @@ def allocation():
 def drawing(source, samples):
     """Only draw, evenly from all rows."""
     sampler = sampler_of(source, 0)
-    rows = np.arange(sampler.briefing.layout.row_count)
+    rows = np.arange(sampler.problem.layout.row_count)
     amounts = np.full(len(rows), max(1, 2**15 // len(rows)))
     while sampler.samples < samples:
         sampler.draw_rows(rows, amounts)

@@ -50,18 +50,18 @@ def shapes():
 def cores():
     game, ball = drmg.load_game("random", states=100_000, horizon=10), drmg.TV(0.1)
     policy = drmg.solve(game, ball).policy
-    from drmg.learners.online.arenas import SimulatedArena
+    from drmg.training.episodes import SimulatedArena
 
     learner = drmg.Learner(ball, game)
     arena = SimulatedArena(game, learner, judge=False)
     while learner.episodes < 1_000_000:
         arena.play(1_000_000)
-    knowledge = learner.knowledge()
+    empirical = learner.empirical()
     heading("100,000 states, H = 10", "One thread, s", "Two threads, s", "Times as fast")
     for title, job in {
         "`solve`": lambda: drmg.solve(game, ball),
         "`evaluate`": lambda: drmg.evaluate(game, policy, ball),
-        "A certificate's pass": lambda: knowledge.bounds(policy),
+        "A certificate's pass": lambda: empirical.bounds(policy),
     }.items():
         one, two = fastest(*(lambda n=n, job=job: (os.environ.update(DRMG_THREADS=n), job()) for n in "12"), repeats=7)
         line(title, one, two, one / two)

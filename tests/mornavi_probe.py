@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drmg.learners.online.arenas import SimulatedArena
-from drmg.learners.online.mornavi import Mornavi
-from drmg.planning.passes import outlook_of, policy_of, row_payoffs
+from drmg.algorithms.mornavi import Mornavi
+from drmg.planning.passes import next_values_of, policy_of, row_payoffs
+from drmg.training.episodes import SimulatedArena
 
 
 def after_playing(game, ball, episodes, scale):
@@ -19,7 +19,7 @@ def after_playing(game, ball, episodes, scale):
     counts[row, rows.next_state[position]] = rows.weight[position]
     by_step = [layout.rows_at(step, np.arange(states)) for step in range(game.horizon)]
     payoffs = [
-        row_payoffs(planner.valuation, outlook_of(planner.plan, k), each)[..., : len(each)]
+        row_payoffs(planner.valuation, next_values_of(planner.plan, k), each)[..., : len(each)]
         for k, each in enumerate(by_step)
     ]
     high, low = np.reshape(payoffs, (game.horizon, 2, len(game.agents), states, -1)).swapaxes(0, 1)

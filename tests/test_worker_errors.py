@@ -5,8 +5,8 @@ from concurrent.futures import Future
 import pytest
 
 import drmg
-from drmg.learners.delegating import ClusterError, WorkerDiedError, result
 from drmg.model.errors import TooLargeError
+from drmg.training.delegating import ClusterError, WorkerDiedError, result
 from drmg.workers import pool
 
 

@@ -128,7 +128,7 @@ def ever_false(checkpoints):
 
 def shrink_sets(patch):
     """Make every confidence set a thousand times too small."""
-    from drmg.estimation import confidence
+    from drmg.certificate import confidence
 
     honest = confidence.slacks
     patch.setattr(confidence, "slacks", lambda rows, budget: honest(rows, budget) / 1000)

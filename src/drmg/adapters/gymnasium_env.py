@@ -18,10 +18,11 @@ from drmg.adapters.spaces import (
     plain_reward,
 )
 from drmg.adapters.wrappers import refuse_past_time_limit
-from drmg.model.environment import Legal, Observation
+from drmg.model.environment import Observation
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, check_size
+from drmg.model.labels import Label
+from drmg.model.layout import Legal, check_size
 
 
 class LiveGymnasium:

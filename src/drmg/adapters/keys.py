@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from drmg.model.errors import DrmgError
-from drmg.model.layout import Label
+from drmg.model.labels import Label
 
 KeyFunction = Callable[[Any], Any]
 # The label of the terminal state, where a source has none of its own.

@@ -10,8 +10,8 @@ import numpy as np
 
 from drmg.adapters.extras import optional
 from drmg.adapters.keys import END, KeyFunction, checked_key_function, chosen_key
+from drmg.adapters.openspiel_key_check import Reached, check_key, openings
 from drmg.adapters.openspiel_table import Table, make_move, menu_of
-from drmg.adapters.openspiel_witnesses import Reached, check_key, openings
 from drmg.kernels.arrays import ints, runs
 from drmg.model.coded import game_from_row_numbers
 from drmg.model.errors import DrmgError, TooLargeError, whole_number

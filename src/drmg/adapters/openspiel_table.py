@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from drmg.model.errors import DrmgError, TooLargeError, UnknownStateError
-from drmg.model.layout import Label
+from drmg.model.labels import Label
 
 # OpenSpiel's codes for who is to move.
 CHANCE, SIMULTANEOUS, TERMINAL = -1, -2, -4

@@ -18,7 +18,8 @@ from drmg.adapters.wrappers import nested_environments, refuse_past_time_limit
 from drmg.model.environment import Observation
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, check_size
+from drmg.model.labels import Label
+from drmg.model.layout import check_size
 
 
 class LivePettingZoo:

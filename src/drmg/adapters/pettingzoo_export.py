@@ -10,7 +10,7 @@ from pettingzoo import ParallelEnv
 
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label
+from drmg.model.labels import Label
 
 Dictionary = dict[str, Any]
 

@@ -81,7 +81,7 @@ def _is_table(text: str) -> bool:
 
 
 def _saved_game(path: str) -> MarkovGame:
-    from drmg.io.saving import load  # It needs pandas, which is slow to import.
+    from drmg.training.saving import load  # It needs pandas, which is slow to import.
 
     if not isinstance(game := load(path), MarkovGame):
         raise DrmgError(f"{path} holds a {type(game).__name__}, not a game")

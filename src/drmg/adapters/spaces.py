@@ -9,7 +9,7 @@ import numpy as np
 from drmg.adapters.extras import optional
 from drmg.model.environment import checked_reward_range
 from drmg.model.errors import DrmgError, whole_number
-from drmg.model.layout import Label
+from drmg.model.labels import Label
 
 _MOST_ACTIONS = 1_000_000
 

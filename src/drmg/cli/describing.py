@@ -8,8 +8,8 @@ from drmg.cli.printing import number, paragraph, some, table
 from drmg.cli.wording import in_flags
 
 if TYPE_CHECKING:
+    from drmg.certificate.statement import Certificate
     from drmg.model.game import MarkovGame
-    from drmg.planning.certificate import Certificate
     from drmg.planning.evaluation import Evaluation
 
 

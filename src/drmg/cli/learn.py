@@ -15,11 +15,11 @@ from drmg.cli.printing import note
 from drmg.cli.runs import FILES, in_step, present, rescuing
 from drmg.cli.sources import is_known, log_settings, open_anything
 from drmg.cli.waiting import progress_bar, working
-from drmg.learners.catalogue import ALGORITHMS, ENTRY_POINTS, find_algorithm
 from drmg.model.errors import DrmgError, whole_number
+from drmg.training.catalogue import ALGORITHMS, ENTRY_POINTS, find_algorithm
 
 if TYPE_CHECKING:
-    from drmg.learners.run import Run
+    from drmg.training.run import Run
     from drmg.uncertainty.ball import Ball
 
 _NAMES = {access: ", ".join(each.name for each in ALGORITHMS if each.access == access) for access in ENTRY_POINTS}

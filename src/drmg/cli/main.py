@@ -14,8 +14,8 @@ from drmg.cli import certify, evaluate, games, learn, report, reproduce, solve, 
 from drmg.cli.printing import note
 from drmg.cli.streams import forgiving_stderr
 from drmg.cli.wording import in_flags
-from drmg.learners.signals import exit_status, stoppable
 from drmg.model.errors import DrmgError
+from drmg.training.signals import exit_status, stoppable
 
 app = typer.Typer(
     add_completion=False,

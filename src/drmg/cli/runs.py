@@ -18,9 +18,9 @@ from drmg.io.atomic import before_replacing
 from drmg.model.errors import DrmgError
 
 if TYPE_CHECKING:
-    from drmg.learners.run import Run
     from drmg.model.game import MarkovGame
     from drmg.planning.evaluation import Evaluation
+    from drmg.training.run import Run
 
 LOG, HISTORY, FIGURE = "log.csv", "history.csv", "learning.png"
 FILES = (RUN, LOG, POLICY, HISTORY, FIGURE)

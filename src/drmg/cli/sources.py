@@ -21,8 +21,8 @@ def open_anything(text: str, horizon: int | None, initial: str | None, discount:
 
     if not _is_table(text):
         return open_source(text, horizon=horizon, initial=initial, discount=discount, reward_range=span)
+    from drmg.io.columns import Columns, naming_source
     from drmg.io.tables import read_table, table_name
-    from drmg.model.columns import Columns, naming_source
 
     with naming_source(frame := read_table(text)):
         columns = Columns(frame, "table")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from drmg.games.catalogue import GAMES, parse_game
-from drmg.learners.catalogue import ALGORITHMS
 from drmg.model.errors import DrmgError, one_of
+from drmg.training.catalogue import ALGORITHMS
 
 BALLS = {
     "tv": "TV",

@@ -37,7 +37,7 @@ class Reproduction:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class Setting:
     """Where an experiment runs. One that is not a grid may ignore it, or report its `progress`."""
 
     name: str
@@ -65,7 +65,7 @@ def reproduce(
             raise DrmgError(f"{path} exists, and drmg reproduce did not write it; choose another folder")
     module, _, function = REPRODUCTIONS[name].home.partition(":")
     made: Reproduction = getattr(import_module(f"{_SHIPPED}.{module}"), function)(
-        Workshop(name, Path(out), workers, progress)
+        Setting(name, Path(out), workers, progress)
     )
     with atomic_path(findings) as temporary:
         temporary.write_bytes("\n".join([heading, *made.findings, ""]).encode())

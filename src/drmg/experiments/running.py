@@ -14,14 +14,14 @@ import drmg
 from drmg.adapters.sources import open_source
 from drmg.experiments.study import Job, located
 from drmg.games.catalogue import GAMES
-from drmg.learners.history import by_agent
-from drmg.learners.online.learning import learn
-from drmg.learners.run import Run
 from drmg.model.environment import Briefing
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.planning.evaluation import evaluate
 from drmg.planning.solution import known_game, solve
+from drmg.training.history import by_agent
+from drmg.training.online import learn
+from drmg.training.run import Run
 from drmg.uncertainty.ball import Ball
 
 Contents = Mapping[str, bytes]

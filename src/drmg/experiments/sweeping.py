@@ -9,9 +9,9 @@ from typing import Any
 
 from drmg.experiments.store import Results, Store
 from drmg.experiments.study import Job, Study, read_study
-from drmg.learners.delegating import ClusterError, WorkerDiedError, checked_workers, result, translating
-from drmg.learners.signals import stoppable
 from drmg.model.errors import DrmgError
+from drmg.training.delegating import ClusterError, WorkerDiedError, checked_workers, result, translating
+from drmg.training.signals import stoppable
 from drmg.workers.pool import WorkerDied, packed, start_workers
 
 Progress = Callable[[int, int, Mapping[str, float]], None]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from drmg.model.columns import column_key
+from drmg.io.columns import column_key
 from drmg.model.errors import DrmgError
 
 # The header must lie within this many bytes and lines of the top.

@@ -56,7 +56,7 @@ def load_game(
 
 def load_policy(path: str | os.PathLike[str], game: MarkovGame | None = None, *, horizon: int | None = None) -> Policy:
     """A policy from a CSV or Parquet table. See `Policy.from_table`."""
+    from drmg.io.policy_table import policy_from_table
     from drmg.io.tables import read_table
-    from drmg.model.policy_table import policy_from_table
 
     return policy_from_table(read_table(path), game, horizon)

@@ -13,8 +13,8 @@ import pyarrow.parquet as parquet
 
 from drmg.io.arrow_columns import to_frame
 from drmg.io.cells import cast_or_none
+from drmg.io.columns import column_key
 from drmg.io.text_columns import STATES, TextColumns
-from drmg.model.columns import column_key
 from drmg.model.errors import DrmgError
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

@@ -12,8 +12,8 @@ from drmg.model.count_game import MOST_INDIVIDUALS, CountGame
 from drmg.model.count_layout import CountLayout
 from drmg.model.errors import whole_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
-from drmg.model.labels import savable_label
-from drmg.model.layout import Label, Layout, check_size
+from drmg.model.labels import Label, savable_label
+from drmg.model.layout import Layout, check_size
 from drmg.model.limits import LARGEST_REWARD
 from drmg.model.moved_mass import Transitions
 

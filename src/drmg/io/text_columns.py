@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from drmg.io.arrow_columns import Blocks
 from drmg.io.cells import cast_or_none, pack_labels, read_labels, trim
+from drmg.io.columns import column_key
 from drmg.io.number_cells import NumberReader
-from drmg.model.columns import column_key
 
 STATES = ("state", "next_state")
 _FLAGS = ("terminated", "partial")

@@ -10,7 +10,8 @@ from drmg.kernels.arrays import Indices, Ints, indices, ints, runs, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, Layout, check_size
+from drmg.model.labels import Label
+from drmg.model.layout import Layout, check_size
 
 # In a long column, this many entries often show every value already.
 _GLANCE = 100_000

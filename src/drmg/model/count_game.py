@@ -15,8 +15,7 @@ from drmg.model.count_layout import CountLayout
 from drmg.model.dense import numeric_array, refuse_terminal_reward, terminal_flags
 from drmg.model.errors import DrmgError, whole_number
 from drmg.model.game import MarkovGame
-from drmg.model.labels import checked_labels
-from drmg.model.layout import Label
+from drmg.model.labels import Label, checked_labels
 
 MOST_INDIVIDUALS = 1_000_000
 # A few arguments can ask for any size, so these stop at a few gigabytes.

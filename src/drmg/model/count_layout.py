@@ -12,7 +12,8 @@ import numpy as np
 from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
 from drmg.model.stages import StageTable
 
 

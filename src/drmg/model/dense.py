@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
-from drmg.model.labels import LabelIndex, checked_labels
-from drmg.model.layout import Label, Layout, check_size
+from drmg.model.labels import Label, LabelIndex, checked_labels
+from drmg.model.layout import Layout, check_size
 
 
 class DenseRows(NamedTuple):
@@ -93,9 +93,9 @@ def rows_from_arrays(
     paid = np.moveaxis(pay, 0, -1)[(layer % pay.shape[1], state, *positions.T)]
     if not fixed:
         starts = np.arange(len(nodes) + 1) * state_count
-        next_state = np.tile(np.arange(state_count, dtype=np.int32), len(nodes))
+        every_state = np.tile(np.arange(state_count, dtype=np.int32), len(nodes))
         probability = floats(moves[move_place]).ravel()
-        return DenseRows(layout, starts, next_state, probability, floats(paid).reshape(-1, len(pay)), False)
+        return DenseRows(layout, starts, every_state, probability, floats(paid).reshape(-1, len(pay)), False)
     row, next_state = np.nonzero((moves != 0)[move_place])
     probability = floats(moves[(*(part[row] for part in move_place), next_state)])
     starts = starts_of(np.bincount(row, minlength=len(nodes)))

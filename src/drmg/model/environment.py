@@ -11,7 +11,8 @@ import numpy as np
 from drmg.kernels.arrays import Floats, starts_of
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, Layout, Legal
+from drmg.model.labels import Label
+from drmg.model.layout import Layout, Legal
 from drmg.model.limits import LARGEST_REWARD, refuse_past_learned_rows
 from drmg.model.moved_mass import MovedRewards
 

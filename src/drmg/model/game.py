@@ -15,8 +15,8 @@ from drmg.model import limits
 from drmg.model.dense import numeric_array, rows_from_arrays
 from drmg.model.errors import ContradictionError, DrmgError, flag, real_number
 from drmg.model.frames import action_columns, agent_columns, label_column, to_frame
-from drmg.model.labels import label_key
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label, label_key
+from drmg.model.layout import Layout
 from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards, Transitions, moved_rewards, worth_keeping
 from drmg.model.rows import Rows, merge_outcomes
 
@@ -99,7 +99,7 @@ class MarkovGame:
         fixed_rewards: whether rewards depend on the state and joint action alone. By default they do if some row
             has several outcomes and no row's outcomes differ in reward.
         """
-        from drmg.model.game_table import game_from_table
+        from drmg.io.game_table import game_from_table
 
         return game_from_table(frame, horizon, initial, terminal, fixed_rewards, discount=discount, name=name)
 

@@ -168,7 +168,7 @@ class Layout(StateActionSpace):
         return dict(zip(headers, rewards.T, strict=True))
 
     @cached_property
-    def row_start(self) -> Ints:
+    def row_start(self) -> Ints:  # type: ignore[override]
         """(nodes + 1,): each node's first row. A layout with too many rows to list is refused only here."""
         sizes = self.stage_sizes(self.options)
         widest = sizes.max() * len(self.owner)
@@ -177,7 +177,7 @@ class Layout(StateActionSpace):
         return starts_of(sizes.astype(np.int64))
 
     @cached_property
-    def row_count(self) -> int:
+    def row_count(self) -> int:  # type: ignore[override]
         return int(self.row_start[-1])
 
     @cached_property

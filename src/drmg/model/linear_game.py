@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Floats, indices, starts_of
 from drmg.model import limits
 from drmg.model.dense import numeric_array, terminal_flags
-from drmg.model.environment import Environment, Legal
+from drmg.model.environment import Environment
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import SUM_TOLERANCE, MarkovGame, start_distribution
-from drmg.model.labels import checked_labels
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label, checked_labels
+from drmg.model.layout import Layout, Legal
 from drmg.model.linear_rules import LinearRules, Rule
 
 Draw = Callable[[int, np.random.Generator], Label]

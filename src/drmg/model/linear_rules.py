@@ -16,8 +16,8 @@ from drmg.model.dense import numeric_array, refuse_terminal_reward, terminal_fla
 from drmg.model.environment import checked_reward_range, named_actions
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import SUM_TOLERANCE
-from drmg.model.labels import checked_labels
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label, checked_labels
+from drmg.model.layout import Layout
 
 MOST_FEATURES = 2_000
 
@@ -67,13 +67,13 @@ class LinearRules:
             rewards = _table("rewards", by_agent, shape, "(m, S, A1..Am)")
             paying = terminal_flags(states or (), terminal) & rewards.any(axis=(1, 2))
             if states is not None and paying.any():
-                refuse_terminal_reward(states[paying.argmax()])
+                refuse_terminal_reward(states[int(paying.argmax())])
             if reward_range is None:
                 reward_range = np.stack([rewards.min(axis=(0, 1)), rewards.max(axis=(0, 1))], axis=1)
         if exposure is not None:
             exposure = floats([real_number("exposure", each, 0.0, 1.0) for each in np.atleast_1d(exposure).tolist()])
         if states is not None:
-            terminal = [states[position] for position in np.flatnonzero(terminal_flags(states, terminal))]
+            terminal = [states[position] for position in np.flatnonzero(terminal_flags(states, terminal)).tolist()]
         span, discount = checked_reward_range(reward_range, len(agents)), real_number("discount", discount, 0.0, 1.0)
         return cls(features, rewards, stage, span, discount, frozenset(terminal), states, exposure)
 

@@ -11,7 +11,8 @@ import numpy as np
 from drmg.kernels.arrays import Floats, Ints, starts_of
 from drmg.kernels.compiling import inline, kernel
 from drmg.model.errors import whole_number
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
 from drmg.model.outline import Outline
 from drmg.model.policy import Entries, Policy, shared_draws
 

@@ -27,9 +27,9 @@ class Transitions(NamedTuple):
         return cls(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros((0, seats)))
 
     def joined(self, others: Transitions) -> Transitions:
-        return Transitions._make(map(np.concatenate, zip(self, others, strict=True)))
+        return Transitions._make(np.concatenate([mine, theirs]) for mine, theirs in zip(self, others, strict=True))
 
-    def where(self, kept: np.ndarray) -> Transitions:
+    def where(self, kept: Any) -> Transitions:
         return Transitions(self.row[kept], self.next_state[kept], self.reward[kept])
 
 

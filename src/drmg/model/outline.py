@@ -11,7 +11,8 @@ import numpy as np
 from drmg.kernels.arrays import Flags, Floats, Ints, indices, ints
 from drmg.model import limits
 from drmg.model.errors import DrmgError, UnknownStateError, step_to_act
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)

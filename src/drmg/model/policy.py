@@ -17,8 +17,8 @@ from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, tell_user, whole_number
 from drmg.model.frames import action_columns, label_column, to_frame
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
-from drmg.model.labels import agent_order, in_table_order, some_labels
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label, agent_order, in_table_order, some_labels
+from drmg.model.layout import Layout
 from drmg.model.support import Support
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Policy:
         Without `step` it plays alike at every step of the game or `horizon`. Without `probability` it is
         deterministic. Without a game it knows only the states and actions in the table.
         """
-        from drmg.model.policy_table import policy_from_table
+        from drmg.io.policy_table import policy_from_table
 
         return policy_from_table(frame, game, horizon)
 

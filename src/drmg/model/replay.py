@@ -10,7 +10,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Floats, Ints
 from drmg.model.errors import DrmgError
-from drmg.model.layout import Label
+from drmg.model.labels import Label
 from drmg.model.outline import Outline
 
 

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices
 from drmg.model.dense import legal_masks, terminal_flags
-from drmg.model.environment import Legal, checked_reward_range, named_actions, rounding_of
+from drmg.model.environment import checked_reward_range, named_actions, rounding_of
 from drmg.model.errors import ContradictionError, DrmgError, flag, real_number, whole_number
 from drmg.model.game import start_distribution
-from drmg.model.layout import Label, Layout, check_size
+from drmg.model.labels import Label
+from drmg.model.layout import Layout, Legal, check_size
 from drmg.model.outline import Outline
 
 

@@ -17,15 +17,15 @@ from drmg.equilibria.stage import (
     stage_at,
     tabulate_gains,
 )
-from drmg.estimation.evidence import HIGH, LOW
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline, kernel
 from drmg.kernels.lanes import WIDTH, counting_from, spread, store_whole
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
+from drmg.planning.confidence_sets import HIGH, LOW
 from drmg.planning.landing import rank_states
 from drmg.planning.row_values import value_rows
-from drmg.planning.valuation import Outlook, RowScratch, Valuation, lands_by_table
+from drmg.planning.valuation import NextValues, RowScratch, Valuation, lands_by_table
 
 # What a track's value is, given the play at a state.
 FOLLOW = 0  # its mean under that play
@@ -79,9 +79,9 @@ def backward_pass(
     """
     capacity = len(scratch.numbers) - WIDTH
     for step in range(stop_step - 1, first_step - 1, -1):
-        outlook = Outlook(step, plan.values[step + 1], plan.extremes[step + 1])
+        next_values = NextValues(step, plan.values[step + 1], plan.extremes[step + 1])
         if lands_by_table(valuation):
-            rank_states(valuation.destinations, valuation.discount, step, outlook.values, scratch.rows.ranking)
+            rank_states(valuation.destinations, valuation.discount, step, next_values.values, scratch.rows.ranking)
         begin = 0
         while begin < len(states):
             # Rows are valued in blocks, which fills the lanes and stays in the processor's cache.
@@ -97,7 +97,7 @@ def backward_pass(
             store_whole(scratch.numbers, filled, spread(scratch.numbers[0]))
             value_rows(
                 valuation,
-                outlook,
+                next_values,
                 scratch.groups[: (filled + WIDTH - 1) // WIDTH],
                 scratch.rows,
                 scratch.payoffs,

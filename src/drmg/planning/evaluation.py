@@ -10,7 +10,8 @@ from drmg.equilibria.stage import CE, NASH
 from drmg.kernels.arrays import Floats, runs
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
 from drmg.model.linear_game import LinearGame
 from drmg.model.mixture import MixturePolicy
 from drmg.model.policy import Policy

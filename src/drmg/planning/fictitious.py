@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from drmg.estimation.evidence import LOW
 from drmg.kernels.arrays import Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout
@@ -11,8 +10,9 @@ from drmg.model.outline import Outline
 from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.planning.backward import Plan, find_extremes
+from drmg.planning.confidence_sets import LOW
 from drmg.planning.passes import new_valuation, row_payoffs
-from drmg.planning.valuation import Outlook
+from drmg.planning.valuation import NextValues
 from drmg.uncertainty.fictitious_tv import FictitiousTV
 from drmg.uncertainty.tv import TV
 
@@ -68,6 +68,6 @@ def _worst_next(frame: Layout, mixed: csr_array, ahead: Floats, lowest: float, r
         return np.zeros(mixed.shape[0])
     starts = ints(mixed.indptr)
     rows = Rows(starts[:-1], starts[1:], indices(mixed.indices), floats(mixed.data), np.zeros((mixed.nnz, 1)))
-    outlook = Outlook(0, floats(ahead[:, None]), np.full((2, 1), lowest))
-    payoffs = row_payoffs(new_valuation(frame, rows, TV(radius), 1.0), outlook, np.arange(mixed.shape[0]))
+    next_values = NextValues(0, floats(ahead[:, None]), np.full((2, 1), lowest))
+    payoffs = row_payoffs(new_valuation(frame, rows, TV(radius), 1.0), next_values, np.arange(mixed.shape[0]))
     return payoffs[0, 0, : mixed.shape[0]]

@@ -12,7 +12,7 @@ from drmg.model.rows import Rows
 from drmg.planning.backward import DEVIATE, FOLLOW
 from drmg.planning.linear_policy import StageGames, payoffs_of, policy_from_steps
 from drmg.planning.passes import new_valuation, row_payoffs
-from drmg.planning.valuation import Outlook
+from drmg.planning.valuation import NextValues
 from drmg.uncertainty.ball import Ball, checked_ball
 
 
@@ -29,12 +29,12 @@ class _Backup:
 
     def payoffs(self, values: Floats) -> Floats:
         """(rows, agents), from the values (states, agents) one step ahead."""
-        outlook = Outlook(0, values, np.array([values.min(axis=0), values.max(axis=0)]))
+        next_values = NextValues(0, values, np.array([values.min(axis=0), values.max(axis=0)]))
         weights = np.empty((len(self._group), values.shape[1]))
         for group, radii in enumerate(self._radii):
             factors = np.flatnonzero(self._group == group)
             valuation = self._valuation._replace(ball=self._valuation.ball._replace(radii=radii.copy()))
-            weights[factors] = row_payoffs(valuation, outlook, factors)[0, :, : len(factors)].T
+            weights[factors] = row_payoffs(valuation, next_values, factors)[0, :, : len(factors)].T
         return payoffs_of(self._features, self._rewards, weights)
 
 

@@ -15,7 +15,8 @@ from drmg.kernels.arrays import Floats, floats, starts_of
 from drmg.model.dense import numeric_array
 from drmg.model.environment import Environment
 from drmg.model.errors import DrmgError, UnknownStateError, one_of, step_to_act
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
 from drmg.model.linear_game import LinearGame, draw, rules_of
 from drmg.model.linear_rules import LinearRules
 from drmg.model.policy import Policy, shared_draws

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from drmg.equilibria.stage import NOTIONS, largest_support, new_stage_scratch
-from drmg.estimation.evidence import NO_EVIDENCE, Evidence
 from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints, starts_of
 from drmg.kernels.lanes import WIDTH
 from drmg.model import limits
@@ -21,6 +20,7 @@ from drmg.model.policy import Policy
 from drmg.model.rows import Rows
 from drmg.model.support import Support, pack_support
 from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
+from drmg.planning.confidence_sets import NO_SETS, ConfidenceSets
 from drmg.planning.landing import Destinations
 from drmg.planning.row_values import value_rows
 from drmg.planning.valuation import (
@@ -28,7 +28,7 @@ from drmg.planning.valuation import (
     KNOWN,
     MIDDLE,
     WITHIN_SETS,
-    Outlook,
+    NextValues,
     Valuation,
     new_row_scratch,
     prepare_step,
@@ -63,7 +63,7 @@ def new_valuation(
     method: int = KNOWN,
     sides: Sequence[int] = (MIDDLE,),
     sources: Sequence[int] | None = None,
-    evidence: Evidence = NO_EVIDENCE,
+    sets: ConfidenceSets = NO_SETS,
     bonus: Floats | None = None,
     clip: Floats | None = None,
     moved: MovedRewards | None = None,
@@ -82,7 +82,7 @@ def new_valuation(
         layout.owner,
         ints(sides),
         ints(range(len(sides)) if sources is None else sources),
-        evidence,
+        sets,
         np.zeros((0, BONUS_TERMS)) if bonus is None else floats(bonus),
         np.zeros((0, 2, 0)) if clip is None else floats(clip),
     )
@@ -198,19 +198,19 @@ def policy_of(layout: Layout, support: Support, *, partial: bool = False) -> Pol
     return Policy(layout, Support(support.first, support.size, *_packed(support, 0, layout.horizon, 0)), partial)
 
 
-def row_payoffs(valuation: Valuation, outlook: Outlook, rows: Ints, worst: Floats = _NOTHING) -> Floats:
+def row_payoffs(valuation: Valuation, next_values: NextValues, rows: Ints, worst: Floats = _NOTHING) -> Floats:
     """(tracks, seats, len(rows)): the value of some rows, one step before `outlook`."""
     groups = np.append(rows, np.repeat(rows[-1:], -len(rows) % WIDTH)).reshape(-1, WIDTH)
     payoffs = np.empty((len(valuation.sides), len(valuation.owner), groups.size))
     longest = int((valuation.rows.stop[rows] - valuation.rows.start[rows]).max(initial=1))
-    scratch = new_row_scratch(longest, outlook.values.shape[1])
-    prepare_step(valuation, outlook, scratch)
-    value_rows(valuation, outlook, groups, scratch, payoffs, worst)
+    scratch = new_row_scratch(longest, next_values.values.shape[1])
+    prepare_step(valuation, next_values, scratch)
+    value_rows(valuation, next_values, groups, scratch, payoffs, worst)
     return payoffs
 
 
-def outlook_of(plan: Plan, step: int) -> Outlook:
-    return Outlook(step, plan.values[step + 1], plan.extremes[step + 1])
+def next_values_of(plan: Plan, step: int) -> NextValues:
+    return NextValues(step, plan.values[step + 1], plan.extremes[step + 1])
 
 
 def _unwritten(layout: Layout) -> Support:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from drmg.estimation.evidence import LOW
 from drmg.kernels.arrays import Floats, Ints, ints
+from drmg.planning.confidence_sets import LOW
 from drmg.planning.landing import find_floors, new_ranking, rank_states
-from drmg.planning.valuation import Outlook, Valuation
+from drmg.planning.valuation import NextValues, Valuation
 from drmg.uncertainty.ball import IN_USE
 from drmg.uncertainty.rows import RowBatch, with_free_mass
 
@@ -16,55 +17,67 @@ from drmg.uncertainty.rows import RowBatch, with_free_mass
 _OUTCOMES_IN_A_BATCH = 1 << 16
 
 
-def fill_payoffs(valuation: Valuation, outlook: Outlook, numbers: Ints, payoffs: Floats) -> None:
+def fill_payoffs(valuation: Valuation, next_values: NextValues, numbers: Ints, payoffs: Floats) -> None:
     """Write the worst values of some rows to `payoffs`, which is (tracks, seats, at least that many)."""
     user = IN_USE[valuation.ball.handle]
-    for span in _batches(valuation, outlook, numbers):
+    for span in _batches(valuation, next_values, numbers):
         for track, source in enumerate(valuation.sources.tolist()):
             if track and source == valuation.sources[track - 1]:
                 payoffs[track, :, span] = payoffs[track - 1, :, span]
                 continue
             for seat in range(len(valuation.owner)):
-                question = partial(_answer, user.ball.checked_values, valuation, outlook, numbers[span], seat, source)
+                question = partial(
+                    _answer, user.ball.checked_values, valuation, next_values, numbers[span], seat, source
+                )
                 payoffs[track, seat, span] = user.ask(question)
 
 
-def worst_outcomes(valuation: Valuation, outlook: Outlook, numbers: Ints, seat: int) -> Iterator[tuple[Ints, ...]]:
+def worst_outcomes(
+    valuation: Valuation, next_values: NextValues, numbers: Ints, seat: int
+) -> Iterator[tuple[Any, ...]]:
     """The first track's worst distributions, in pieces of four flat arrays.
 
     They hold the row's number, the next state (-1 for free mass), the outcome's position in `valuation.rows` (-1 if
     the row lacks it) and the probability.
     """
     user = IN_USE[valuation.ball.handle]
-    for span in _batches(valuation, outlook, numbers):
-        worst = user.ask(partial(_answer, user.ball.checked_distributions, valuation, outlook, numbers[span], seat, 0))
-        rows, positions = _offered(valuation, outlook, numbers[span], seat, 0)
+    for span in _batches(valuation, next_values, numbers):
+        worst = user.ask(
+            partial(_answer, user.ball.checked_distributions, valuation, next_values, numbers[span], seat, 0)
+        )
+        rows, positions = _offered(valuation, next_values, numbers[span], seat, 0)
         line, column = np.nonzero(worst)
         yield numbers[span][line], rows.next_states[line, column], positions[line, column], worst[line, column]
 
 
-def landings(valuation: Valuation, outlook: Outlook, numbers: Ints, seat: int, column: int) -> tuple[Floats, Ints]:
+def landings(
+    valuation: Valuation, next_values: NextValues, numbers: Ints, seat: int, column: int
+) -> tuple[Floats, Ints]:
     """For each row, the least that freely moved mass can earn, and the state where it does."""
     destinations = valuation.destinations
     rows = valuation.rows
     lowest = rows.reward[_positions(valuation, numbers)[0], seat].min(axis=1)
     if not len(destinations.rewards.arrival):
-        ahead = np.where(_existing(valuation, outlook), outlook.values[:, column], np.inf)
-        return lowest + valuation.discount * outlook.extremes[LOW, column], np.full(len(numbers), ahead.argmin())
-    ranking = new_ranking(outlook.values.shape[1])._replace(floors=lowest, landings=np.zeros(len(numbers), np.int64))
-    rank_states(destinations, valuation.discount, outlook.step, outlook.values, ranking)
-    find_floors(destinations, valuation.discount, outlook.step, outlook.values, ints(numbers), seat, column, ranking)
+        ahead = np.where(_existing(valuation, next_values), next_values.values[:, column], np.inf)
+        return lowest + valuation.discount * next_values.extremes[LOW, column], np.full(len(numbers), ahead.argmin())
+    ranking = new_ranking(next_values.values.shape[1])._replace(
+        floors=lowest, landings=np.zeros(len(numbers), np.int64)
+    )
+    rank_states(destinations, valuation.discount, next_values.step, next_values.values, ranking)
+    find_floors(
+        destinations, valuation.discount, next_values.step, next_values.values, ints(numbers), seat, column, ranking
+    )
     return ranking.floors, ranking.landings
 
 
-def _batches(valuation: Valuation, outlook: Outlook, numbers: Ints) -> Iterator[slice]:
+def _batches(valuation: Valuation, next_values: NextValues, numbers: Ints) -> Iterator[slice]:
     user = IN_USE[valuation.ball.handle]
     longest = int((valuation.rows.stop[numbers] - valuation.rows.start[numbers]).max(initial=1))
     first = 0
     while first < len(numbers):
         # Until the ball has been asked, it may turn out to want every state.
         wide = user.sees_every_state or (first == 0 and user.ball.may_leave_support and not valuation.ball.free)
-        size = max(1, _OUTCOMES_IN_A_BATCH // (longest + wide * len(outlook.values)))
+        size = max(1, _OUTCOMES_IN_A_BATCH // (longest + wide * len(next_values.values)))
         yield slice(first, min(first + size, len(numbers)))
         first += size
 
@@ -72,25 +85,27 @@ def _batches(valuation: Valuation, outlook: Outlook, numbers: Ints) -> Iterator[
 def _answer(
     method: Callable[[RowBatch, Floats], Floats],
     valuation: Valuation,
-    outlook: Outlook,
+    next_values: NextValues,
     numbers: Ints,
     seat: int,
     track: int,
 ) -> tuple[RowBatch, Floats]:
-    rows, _ = _offered(valuation, outlook, numbers, seat, track)
+    rows, _ = _offered(valuation, next_values, numbers, seat, track)
     ball = valuation.ball
     player = valuation.owner[seat]
     if len(ball.row_radii):
-        return rows, method(rows, ball.row_radii[outlook.step % len(ball.row_radii), player, numbers])
+        return rows, method(rows, ball.row_radii[next_values.step % len(ball.row_radii), player, numbers])
     return rows, method(rows, np.full(len(numbers), ball.radii[player]))
 
 
-def _offered(valuation: Valuation, outlook: Outlook, numbers: Ints, seat: int, track: int) -> tuple[RowBatch, Ints]:
+def _offered(
+    valuation: Valuation, next_values: NextValues, numbers: Ints, seat: int, track: int
+) -> tuple[RowBatch, Ints]:
     """The batch that the ball sees, and where each of its outcomes stands in `valuation.rows`, or -1."""
     user = IN_USE[valuation.ball.handle]
     player = valuation.owner[seat]
     column = track * len(valuation.ball.radii) + player
-    ahead = valuation.discount * outlook.values[:, column]
+    ahead = valuation.discount * next_values.values[:, column]
     positions, lengths = _positions(valuation, numbers)
     weights = valuation.rows.weight.take(positions)
     if lengths.min() < positions.shape[1]:
@@ -103,16 +118,16 @@ def _offered(valuation: Valuation, outlook: Outlook, numbers: Ints, seat: int, t
     if user.sees_every_state:
         moved = valuation.destinations.rewards
         if len(moved.arrival):
-            paid = moved.to_every_state(outlook.step, numbers, valuation.owner)[:, :, seat]
+            paid = moved.to_every_state(next_values.step, numbers, valuation.owner)[:, :, seat]
             paid = np.where(np.isfinite(paid), paid, rewards.min(axis=1, keepdims=True))
         else:
             paid = rewards.min(axis=1, keepdims=True)
-        rows, positions = _with_every_state(rows, positions, paid + ahead, _existing(valuation, outlook))
+        rows, positions = _with_every_state(rows, positions, paid + ahead, _existing(valuation, next_values))
     elif valuation.ball.free:
-        floors = landings(valuation, outlook, numbers, seat, column)[0]
+        floors = landings(valuation, next_values, numbers, seat, column)[0]
         rows = with_free_mass(rows, np.minimum(floors, rows.values.min(axis=1)))
         positions = np.column_stack([positions, np.full(len(numbers), -1)])
-    rows.step = outlook.step
+    rows.step = next_values.step
     rows.agent = user.agents[player]
     rows.layout = user.layout
     rows.numbers = numbers
@@ -127,12 +142,12 @@ def _positions(valuation: Valuation, numbers: Ints) -> tuple[Ints, Ints]:
     return start[:, None] + np.minimum(np.arange(last.max(initial=0) + 1), last[:, None]), lengths
 
 
-def _existing(valuation: Valuation, outlook: Outlook) -> np.ndarray:
+def _existing(valuation: Valuation, next_values: NextValues) -> np.ndarray:
     """(states,): whether each exists at the next step."""
     destinations = valuation.destinations
-    if destinations.layers == 1 or outlook.step + 1 == destinations.horizon:
-        return np.ones(len(outlook.values), bool)
-    return destinations.present[outlook.step + 1 :: destinations.layers]
+    if destinations.layers == 1 or next_values.step + 1 == destinations.horizon:
+        return np.ones(len(next_values.values), bool)
+    return destinations.present[next_values.step + 1 :: destinations.layers]
 
 
 def _with_every_state(rows: RowBatch, positions: Ints, values: Floats, existing: np.ndarray) -> tuple[RowBatch, Ints]:

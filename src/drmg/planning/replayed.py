@@ -19,7 +19,7 @@ from drmg.model.stages import Stages, node_at
 from drmg.planning.backward import find_extremes
 from drmg.planning.passes import game_valuation, longest_row
 from drmg.planning.row_values import value_rows
-from drmg.planning.valuation import MIDDLE, Outlook, new_row_scratch, prepare_step
+from drmg.planning.valuation import MIDDLE, NextValues, new_row_scratch, prepare_step
 from drmg.uncertainty.ball import Ball
 
 # Entries are valued in blocks of about this many rows.
@@ -51,14 +51,14 @@ def replayed_values(game: MarkovGame, policy: ReplayPolicy, ball: Ball, *, swaps
     groups = np.zeros((max(most, _ROWS_IN_A_BLOCK) // WIDTH + 2, WIDTH), np.int64)
     numbers, payoffs = groups.reshape(-1), np.zeros((2, agents, groups.size))
     scratch, nothing = new_row_scratch(longest_row(game.rows), 2 * agents), np.zeros((0, 0))
-    outlooks = [Outlook(step, sums.values[step + 1], sums.extremes[step + 1]) for step in range(horizon)]
+    aheads = [NextValues(step, sums.values[step + 1], sums.extremes[step + 1]) for step in range(horizon)]
     list_rows, value, fold = direct(_list_rows), direct(value_rows), direct(_fold)
 
     def add(visits: Visits, step: int, first: int, stop: int) -> None:
-        prepare_step(valuation, outlooks[step], scratch)
+        prepare_step(valuation, aheads[step], scratch)
         while first < stop:
             end, filled = list_rows(stages, step, visits.state, first, stop, numbers)
-            value(valuation, outlooks[step], groups[:filled], scratch, payoffs, nothing)
+            value(valuation, aheads[step], groups[:filled], scratch, payoffs, nothing)
             fold(stages, visits, step, first, end, payoffs, sums)
             first = end
 

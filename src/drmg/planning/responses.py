@@ -10,7 +10,7 @@ from drmg.model.policy import Policy
 from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.backward import Plan
-from drmg.planning.passes import outlook_of, row_payoffs
+from drmg.planning.passes import next_values_of, row_payoffs
 from drmg.planning.valuation import Valuation
 
 
@@ -23,7 +23,7 @@ def best_response(policy: Policy, valuation: Valuation, plan: Plan, notion: int,
     swaps = notion == CE and len(layout.agents) > 1
     for step in range(layout.horizon):
         rows = layout.rows_at(step, np.arange(len(layout.states)))
-        payoffs = row_payoffs(valuation, outlook_of(plan, step), rows)[0]
+        payoffs = row_payoffs(valuation, next_values_of(plan, step), rows)[0]
         _deviate(stages, policy.support, step, agent, swaps, payoffs, gains, moved)
     return Policy.from_entries(layout, Policy(layout, policy.support._replace(choice=moved)).entries())
 

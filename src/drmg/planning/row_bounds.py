@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from drmg.estimation.evidence import HIGH, LOW
-from drmg.estimation.tails import lowest_mean, push_tails
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline
 from drmg.kernels.lane_math import exp, log, sort_lanes
 from drmg.kernels.lanes import WIDTH, Lanes, any_lane, gather, greater, lesser, load, spread, sqrt, store, where
-from drmg.planning.valuation import DIFFERENCE, UPPER, Outlook, RowScratch, Valuation, floor_by_table, lands_by_table
+from drmg.planning.confidence_sets import HIGH, LOW
+from drmg.planning.tails import lowest_mean, push_tails
+from drmg.planning.valuation import DIFFERENCE, UPPER, NextValues, RowScratch, Valuation, floor_by_table, lands_by_table
 from drmg.uncertainty.ball import CONTAMINATION, KULLBACK_LEIBLER, PLAIN_PYTHON, TV_ANYWHERE, TV_ON_SUPPORT, KernelBall
 from drmg.uncertainty.batch import variance_of
 from drmg.uncertainty.worst_case import radii_of, worst_value
@@ -19,24 +19,24 @@ _ROUNDING_OF_A_LOGARITHM = 1e-14
 
 
 @inline
-def furthest_value(valuation: Valuation, outlook: Outlook, player: int, column: int, end: int) -> float:
+def furthest_value(valuation: Valuation, next_values: NextValues, player: int, column: int, end: int) -> float:
     """The lowest or highest discounted value of any next state, seen or not."""
-    known, outside = outlook.extremes[end, column], valuation.evidence.outside[outlook.step + 1, end, player]
+    known, outside = next_values.extremes[end, column], valuation.sets.outside[next_values.step + 1, end, player]
     return float(valuation.discount * (max(known, outside) if end == HIGH else min(known, outside)))
 
 
 @inline
 def conceivable(
-    valuation: Valuation, outlook: Outlook, groups: Ints, group: int, seat: int, column: int, end: int
+    valuation: Valuation, next_values: NextValues, groups: Ints, group: int, seat: int, column: int, end: int
 ) -> Lanes:
-    reward = gather(valuation.evidence.unseen_reward[end, seat], groups, group, 0)
-    return reward + furthest_value(valuation, outlook, valuation.owner[seat], column, end)
+    reward = gather(valuation.sets.unseen_reward[end, seat], groups, group, 0)
+    return reward + furthest_value(valuation, next_values, valuation.owner[seat], column, end)
 
 
 @inline
 def bound_tracks(
     valuation: Valuation,
-    outlook: Outlook,
+    next_values: NextValues,
     groups: Ints,
     group: int,
     seat: int,
@@ -46,37 +46,37 @@ def bound_tracks(
     payoffs: Floats,
 ) -> None:
     """Bound σ(p, V) over every p in the row's confidence set."""
-    batch, evidence, discount = scratch.batch, valuation.evidence, valuation.discount
+    batch, sets, discount = scratch.batch, valuation.sets, valuation.discount
     player, players = valuation.owner[seat], len(valuation.ball.radii)
-    slack, seen = gather(evidence.slack, groups, group, 0), visits > 0.0
-    complete = gather(evidence.complete, groups, group, 0) > 0.0
-    radius = radii_of(valuation.ball, player, outlook.step, groups, group)
+    slack, seen = gather(sets.slack, groups, group, 0), visits > 0.0
+    complete = gather(sets.complete, groups, group, 0) > 0.0
+    radius = radii_of(valuation.ball, player, next_values.step, groups, group)
     width = spread(0.0)
     for track, side in enumerate(valuation.sides):
         column, end = valuation.sources[track] * players + player, HIGH if side == UPPER else LOW
         # A difference D is bounded above by bounding −D below, with no rewards.
         sign, paid = (-1.0, 0.0) if side == DIFFERENCE else (1.0, 1.0)
         if side == DIFFERENCE:
-            outside = evidence.outside[outlook.step + 1]
-            furthest = -discount * max(outlook.extremes[HIGH, column], outside[HIGH, player] - outside[LOW, player])
+            outside = sets.outside[next_values.step + 1]
+            furthest = -discount * max(next_values.extremes[HIGH, column], outside[HIGH, player] - outside[LOW, player])
         else:
-            furthest = furthest_value(valuation, outlook, player, column, end)
-        unseen_reward = paid * gather(evidence.unseen_reward[end, seat], groups, group, 0)
+            furthest = furthest_value(valuation, next_values, player, column, end)
+        unseen_reward = paid * gather(sets.unseen_reward[end, seat], groups, group, 0)
 
         unseen = unseen_reward + furthest
         by_table = lands_by_table(valuation) and side != DIFFERENCE
         floor = unseen
         if by_table:
-            floor = floor_by_table(valuation, outlook, groups[group], seat, column, spread(np.inf), scratch.ranking)
+            floor = floor_by_table(valuation, next_values, groups[group], seat, column, spread(np.inf), scratch.ranking)
             # Every outcome, seen or not, is among those that mass can be moved to.
             unseen = unseen if side == UPPER else greater(unseen, floor)
         elif side == UPPER:  # only the states that are known to exist are sure to be open to the adversary
-            floor = unseen_reward + discount * outlook.extremes[LOW, column]
+            floor = unseen_reward + discount * next_values.extremes[LOW, column]
         # Sorted so that the end being bounded comes first, behind one line for all outcomes not yet seen.
         order = -1.0 if side == UPPER else 1.0
         for j in range(length):
-            reward = paid * gather(evidence.seen_reward[end], scratch.reward_places, j, seat)
-            value = reward + sign * discount * gather(outlook.values, scratch.value_places, j, column)
+            reward = paid * gather(sets.seen_reward[end], scratch.reward_places, j, seat)
+            value = reward + sign * discount * gather(next_values.values, scratch.value_places, j, column)
             value = where(seen, value, unseen)
             store(batch.values, j + 1, order * value)
             store(batch.weights, j + 1, greater(load(scratch.counts, j) - 1.0, 0.0))
@@ -88,7 +88,7 @@ def bound_tracks(
             store(batch.values, j, order * load(batch.values, j))
             store(scratch.spare, j, load(batch.weights, j))
         push_tails(batch.weights, length + 1, slack)
-        bound = worst_value(valuation.ball, player, outlook.step, groups[group], radius, batch, length + 1, floor)
+        bound = worst_value(valuation.ball, player, next_values.step, groups[group], radius, batch, length + 1, floor)
         if side != UPPER:
             bound = greater(bound, _by_the_mean(valuation.ball, radius, length + 1, floor, slack, scratch))
         elif len(valuation.ball.row_radii) or valuation.ball.kind == PLAIN_PYTHON:

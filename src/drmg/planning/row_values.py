@@ -3,7 +3,6 @@
 import numba
 import numpy as np
 
-from drmg.estimation.evidence import HIGH, LOW
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import allocating, inline, kernel
 from drmg.kernels.lanes import (
@@ -22,12 +21,13 @@ from drmg.kernels.lanes import (
     where,
 )
 from drmg.model.rows import Rows
+from drmg.planning.confidence_sets import HIGH, LOW
 from drmg.planning.python_balls import fill_payoffs
 from drmg.planning.row_bounds import bound_tracks, conceivable
 from drmg.planning.valuation import (
     CONSTANT,
     PER_DEVIATION,
-    PER_HOPE,
+    PER_OPTIMISM,
     PER_RAREST,
     PER_ROOT_VISIT,
     PER_SURPRISE,
@@ -36,7 +36,7 @@ from drmg.planning.valuation import (
     UPPER,
     WITH_BONUS,
     WITHIN_SETS,
-    Outlook,
+    NextValues,
     RowScratch,
     Valuation,
     floor_by_table,
@@ -52,7 +52,7 @@ _FITS_IN_CACHE, _LOOK_AHEAD = 300_000, 2
 
 @kernel
 def value_rows(
-    valuation: Valuation, outlook: Outlook, groups: Ints, scratch: RowScratch, payoffs: Floats, worst: Floats
+    valuation: Valuation, next_values: NextValues, groups: Ints, scratch: RowScratch, payoffs: Floats, worst: Floats
 ) -> None:
     """Fill `payoffs` (tracks, seats, rows) for the row numbers in `groups`, which is (n, WIDTH).
 
@@ -60,13 +60,13 @@ def value_rows(
     outcome's probability and, after all outcomes, each row's free mass.
     """
     if valuation.ball.kind == PLAIN_PYTHON and valuation.method != WITHIN_SETS:
-        _call_python(valuation, outlook, groups, payoffs)
+        _call_python(valuation, next_values, groups, payoffs)
         if valuation.method != WITH_BONUS:
             return
     for group in range(len(groups)):
         if len(valuation.rows.weight) > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
-            _fetch(valuation.rows, groups[group + _LOOK_AHEAD], outlook.values)
-        length, visits = _load_rows(valuation.rows, outlook.values.shape[1], groups, group, scratch)
+            _fetch(valuation.rows, groups[group + _LOOK_AHEAD], next_values.values)
+        length, visits = _load_rows(valuation.rows, next_values.values.shape[1], groups, group, scratch)
         if valuation.method != WITHIN_SETS:
             share = 1.0 / greater(visits, 1e-300)
             for j in range(length):
@@ -74,19 +74,19 @@ def value_rows(
             store(scratch.batch.weights, 0, where(visits > 0.0, load(scratch.batch.weights, 0), 1.0))
         for seat in range(len(valuation.owner)):
             if valuation.method == WITHIN_SETS:
-                bound_tracks(valuation, outlook, groups, group, seat, length, visits, scratch, payoffs)
+                bound_tracks(valuation, next_values, groups, group, seat, length, visits, scratch, payoffs)
                 continue
-            floor = _value_tracks(valuation, outlook, groups, group, seat, length, scratch, payoffs, len(worst) > 0)
+            floor = _value_tracks(valuation, next_values, groups, group, seat, length, scratch, payoffs, len(worst) > 0)
             if valuation.method == WITH_BONUS:
-                _add_bonus(valuation, outlook, groups, group, seat, length, visits, floor, scratch, payoffs)
+                _add_bonus(valuation, next_values, groups, group, seat, length, visits, floor, scratch, payoffs)
             if len(worst):
                 _keep_distributions(valuation.rows, groups[group], length, scratch.batch.worst, worst[seat])
 
 
 @allocating
-def _call_python(valuation: Valuation, outlook: Outlook, groups: Ints, payoffs: Floats) -> None:
+def _call_python(valuation: Valuation, next_values: NextValues, groups: Ints, payoffs: Floats) -> None:
     with numba.objmode():
-        fill_payoffs(valuation, outlook, groups.ravel(), payoffs)
+        fill_payoffs(valuation, next_values, groups.ravel(), payoffs)
 
 
 @inline
@@ -121,7 +121,7 @@ def _load_rows(rows: Rows, columns: int, groups: Ints, group: int, scratch: RowS
 @inline
 def _value_tracks(
     valuation: Valuation,
-    outlook: Outlook,
+    next_values: NextValues,
     groups: Ints,
     group: int,
     seat: int,
@@ -135,7 +135,7 @@ def _value_tracks(
     ball = valuation.ball
     player = valuation.owner[seat]
     discount = valuation.discount
-    radius = radii_of(ball, player, outlook.step, groups, group)
+    radius = radii_of(ball, player, next_values.step, groups, group)
     value = reward = floor = spread(0.0)
     for track, source in enumerate(valuation.sources):
         if track == 0 or source != valuation.sources[track - 1]:
@@ -145,14 +145,14 @@ def _value_tracks(
                 if j == 0 or not valuation.rows.one_reward:
                     reward = gather(valuation.rows.reward, scratch.reward_places, j, seat)
                     lowest = lesser(lowest, reward)
-                store(batch.values, j, reward + discount * gather(outlook.values, scratch.value_places, j, column))
+                store(batch.values, j, reward + discount * gather(next_values.values, scratch.value_places, j, column))
                 if track == 0:
                     store(scratch.spare, j, load(batch.values, j))
-            floor = lowest + discount * outlook.extremes[LOW, column]
+            floor = lowest + discount * next_values.extremes[LOW, column]
             if lands_by_table(valuation):
                 # A row with no counts yet has read some other row's reward.
                 paid = where(load(scratch.counts, 0) > 0.0, lowest, np.inf)
-                floor = floor_by_table(valuation, outlook, groups[group], seat, column, paid, scratch.ranking)
+                floor = floor_by_table(valuation, next_values, groups[group], seat, column, paid, scratch.ranking)
                 floor = where(floor < np.inf, floor, load(batch.values, 0))
                 floor = where(paid < np.inf, lesser(floor, span_of(batch.values, length)[0]), floor)
             if ball.kind != PLAIN_PYTHON:
@@ -165,7 +165,7 @@ def _value_tracks(
 @inline
 def _add_bonus(
     valuation: Valuation,
-    outlook: Outlook,
+    next_values: NextValues,
     groups: Ints,
     group: int,
     seat: int,
@@ -187,12 +187,12 @@ def _add_bonus(
     variance = variance_of(batch, length)
     if len(valuation.clip):
         low, high = (
-            spread(valuation.clip[outlook.step, LOW, player]),
-            spread(valuation.clip[outlook.step, HIGH, player]),
+            spread(valuation.clip[next_values.step, LOW, player]),
+            spread(valuation.clip[next_values.step, HIGH, player]),
         )
     else:
-        low = conceivable(valuation, outlook, groups, group, seat, first, LOW)
-        high = conceivable(valuation, outlook, groups, group, seat, first, HIGH)
+        low = conceivable(valuation, next_values, groups, group, seat, first, LOW)
+        high = conceivable(valuation, next_values, groups, group, seat, first, HIGH)
         if lands_by_table(valuation):
             low = lesser(low, floor)
     terms, share = valuation.bonus[player], 1.0 / greater(visits, 1.0)
@@ -202,8 +202,8 @@ def _add_bonus(
         bonus += terms[PER_ROOT_VISIT] * sqrt(share) + terms[PER_RAREST] / sqrt(greater(rarest, 1.0))
     for track, side in enumerate(valuation.sides):
         value = load(payoffs[track, seat], group * WIDTH)
-        if side == UPPER and terms[PER_HOPE] != 0.0:
-            value += terms[PER_HOPE] * (high - value) * share
+        if side == UPPER and terms[PER_OPTIMISM] != 0.0:
+            value += terms[PER_OPTIMISM] * (high - value) * share
         moved = greater(lesser(value + side * bonus, high), low)
         store(payoffs[track, seat], group * WIDTH, where(visits > 0.0, moved, high if side == UPPER else low))
 

@@ -7,7 +7,8 @@ import numpy as np
 from drmg.kernels.arrays import Floats
 from drmg.model.errors import DrmgError, UnknownStateError, whole_number
 from drmg.model.game import MarkovGame
-from drmg.model.layout import Label, Layout
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
 from drmg.model.linear_game import LinearGame
 from drmg.model.policy import Policy
 from drmg.planning.backward import FOLLOW

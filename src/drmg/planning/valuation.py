@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.estimation.evidence import Evidence
 from drmg.kernels.arrays import Floats, Ints
 from drmg.kernels.compiling import inline
 from drmg.kernels.lanes import Lanes, load, store
 from drmg.model.rows import Rows
+from drmg.planning.confidence_sets import ConfidenceSets
 from drmg.planning.landing import Destinations, Ranking, find_floors, new_ranking, rank_states
 from drmg.uncertainty.ball import KernelBall
 from drmg.uncertainty.batch import Batch, new_batch
@@ -28,7 +28,7 @@ PER_ROOT_VISIT = 3  # 1 / √N
 PER_RAREST = 4  # 1 / √(the count of the rarest outcome seen)
 PER_SURPRISE = 5  # the range of conceivable values / N
 CONSTANT = 6
-PER_HOPE = 7  # upwards only: the distance to the best conceivable value / N
+PER_OPTIMISM = 7  # upwards only: the distance to the best conceivable value / N
 BONUS_TERMS = 8
 
 
@@ -41,7 +41,7 @@ class Valuation(NamedTuple):
     owner: Ints  # (seats,)
     sides: Ints  # (tracks,)
     sources: Ints  # (tracks,): the track whose next values this one backs up
-    evidence: Evidence
+    sets: ConfidenceSets
     bonus: Floats  # (players, BONUS_TERMS)
     clip: Floats  # (horizon, 2, players): limits on a value with its bonus; if empty, what is conceivable
 
@@ -56,7 +56,7 @@ class RowScratch(NamedTuple):
     ranking: Ranking
 
 
-class Outlook(NamedTuple):
+class NextValues(NamedTuple):
     """The values one step ahead."""
 
     step: int  # the step whose rows are valued
@@ -80,15 +80,17 @@ def lands_by_table(valuation: Valuation) -> bool:
 
 @inline
 def floor_by_table(
-    valuation: Valuation, outlook: Outlook, rows: Ints, seat: int, column: int, paid: Lanes, ranking: Ranking
+    valuation: Valuation, next_values: NextValues, rows: Ints, seat: int, column: int, paid: Lanes, ranking: Ranking
 ) -> Lanes:
     """The least that freely moved mass can earn from eight rows, each known to pay as little as `paid`."""
     store(ranking.floors, 0, paid)
-    find_floors(valuation.destinations, valuation.discount, outlook.step, outlook.values, rows, seat, column, ranking)
+    find_floors(
+        valuation.destinations, valuation.discount, next_values.step, next_values.values, rows, seat, column, ranking
+    )
     return load(ranking.floors, 0)
 
 
-def prepare_step(valuation: Valuation, outlook: Outlook, scratch: RowScratch) -> None:
+def prepare_step(valuation: Valuation, next_values: NextValues, scratch: RowScratch) -> None:
     """What Python must call before `value_rows`, whenever the next values have changed."""
     if len(valuation.destinations.rewards.arrival):
-        rank_states(valuation.destinations, valuation.discount, outlook.step, outlook.values, scratch.ranking)
+        rank_states(valuation.destinations, valuation.discount, next_values.step, next_values.values, scratch.ranking)

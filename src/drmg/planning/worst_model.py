@@ -1,17 +1,18 @@
 """The dynamics that hurt one agent most, as a game that can be played."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, indices, runs, starts_of
+from drmg.kernels.arrays import Ints, indices, runs, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.planning.backward import Plan
-from drmg.planning.passes import game_valuation, outlook_of, row_payoffs
+from drmg.planning.passes import game_valuation, next_values_of, row_payoffs
 from drmg.planning.python_balls import landings, worst_outcomes
-from drmg.planning.valuation import Outlook, Valuation
+from drmg.planning.valuation import NextValues, Valuation
 from drmg.uncertainty.ball import Ball
 
 
@@ -30,11 +31,11 @@ def worst_model(game: MarkovGame, ball: Ball, plan: Plan, agent: int) -> MarkovG
     pieces = []
     for step in range(layout.horizon):
         rows = layout.rows_at(step, states)
-        outlook = outlook_of(plan, step)
+        next_values = next_values_of(plan, step)
         stepwise_rows = stepwise.rows_at(step, states)
-        for row, next_state, outcome, probability in find(valuation, outlook, rows, agent):
+        for row, next_state, outcome, probability in find(valuation, next_values, rows, agent):
             free = next_state < 0
-            next_state[free] = landings(valuation, outlook, row[free], agent, agent)[1]
+            next_state[free] = landings(valuation, next_values, row[free], agent, agent)[1]
             reward = game.reward[np.where(outcome < 0, game.outcome_start[row], outcome)]
             if not game.fixed_rewards and (moved := outcome < 0).any():
                 reward[moved] = game.moved_rewards.to_states(step, row[moved], next_state[moved], layout.owner)
@@ -55,12 +56,12 @@ def worst_model(game: MarkovGame, ball: Ball, plan: Plan, agent: int) -> MarkovG
 
 
 def _compiled_worst_outcomes(
-    valuation: Valuation, outlook: Outlook, numbers: Ints, seat: int
-) -> Iterator[tuple[Ints, Ints, Ints, Floats]]:
+    valuation: Valuation, next_values: NextValues, numbers: Ints, seat: int
+) -> Iterator[tuple[Any, ...]]:
     """As `worst_outcomes`, for a compiled ball."""
     rows = valuation.rows
     worst = np.zeros((len(valuation.owner), len(rows.weight) + len(rows.start)))
-    row_payoffs(valuation, outlook, numbers, worst)
+    row_payoffs(valuation, next_values, numbers, worst)
     lengths = rows.stop[numbers] - rows.start[numbers]
     outcome = runs(rows.start[numbers], lengths)
     yield np.repeat(numbers, lengths), rows.next_state[outcome].astype(np.int64), outcome, worst[seat, outcome]

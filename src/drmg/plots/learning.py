@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from drmg.learners.run import Run
 from drmg.plots.style import GREY, axes_or_new, color, literal, new_figure, tidy
+from drmg.training.run import Run
 
 _GAPS = {"certificate": "certificate", "width": "upper − lower estimate", "gap": "exact gap"}
 _VALUES = {"value": ("exact", "-"), "guarantee": ("guaranteed", "--"), "upper": ("upper estimate", ":")}

@@ -87,7 +87,7 @@ class Ball:
             raise DrmgError(
                 f"{type(self).__name__} needs the method worst_distribution(self, row, radius), for {wanted}"
             )
-        return self._compiled_worst_case(row.probabilities[None], row.values[None], radius).distribution[0]
+        return floats(self._compiled_worst_case(row.probabilities[None], row.values[None], radius).distribution[0])
 
     def worst_distributions(self, rows: RowBatch, radii: Floats) -> ArrayLike:
         """The same for a batch, as an array shaped like `rows.values`. `radii` has one entry a row."""
@@ -102,7 +102,7 @@ class Ball:
 
     def worst_values(self, rows: RowBatch, radii: Floats) -> ArrayLike:
         """The lowest mean of each row of a batch. That is enough for everything but worst-case models."""
-        return np.einsum("ij,ij->i", self.checked_distributions(rows, radii), rows.values)
+        return floats(np.einsum("ij,ij->i", self.checked_distributions(rows, radii), rows.values))
 
     def worst_case(self, probabilities: ArrayLike, values: ArrayLike, agent: int | str = 0) -> WorstCase:
         """The lowest mean of `values` over the ball around `probabilities`, and a distribution that attains it.

@@ -16,7 +16,7 @@ from drmg.model.labels import Label, fold_name
 from drmg.model.layout import Layout
 
 ByAgent = float | tuple[float, ...] | dict[str, float]
-GivenRadius = float | Sequence[float] | Mapping[str, float] | Callable[[int, Any, tuple[Any, ...]], Any]
+GivenRadius = float | Sequence[float] | Floats | Mapping[str, float] | Callable[[int, Any, tuple[Any, ...]], Any]
 
 
 class RowRadii:

@@ -77,7 +77,7 @@ class Row:
 
     @property
     def next_states(self) -> Ints:
-        return self._batch.next_states[self._line, self.columns]
+        return np.asarray(self._batch.next_states[self._line, self.columns])
 
     @property
     def state(self) -> Label:

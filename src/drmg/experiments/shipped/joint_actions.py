@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drmg.experiments.reproducing import Reproduction, Workshop, game_settings, slope
+from drmg.experiments.reproducing import Reproduction, Setting, game_settings, slope
 from drmg.plots.studies import draw, mark_values
 from drmg.plots.style import GREY, new_figure, tidy
 
 _MEASURES = {2: "regret", 1: "team shortfall"}
 
 
-def joint_actions(workshop: Workshop) -> Reproduction:
-    results = workshop.sweep()
+def joint_actions(setting: Setting) -> Reproduction:
+    results = setting.sweep()
     runs = results.runs.assign(edge=game_settings(results.runs)["edge"])
     history = results.history.merge(runs[["run", "agents", "joint_actions", "edge"]])
     keys = ["agents", "algorithm", "joint_actions", "episodes"]

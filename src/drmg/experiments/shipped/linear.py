@@ -5,19 +5,19 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from drmg.experiments.reproducing import Reproduction, Workshop
+from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.games.linear import gamble
-from drmg.learners.online.learning import learn
 from drmg.planning.evaluation import evaluate
 from drmg.plots.studies import draw
 from drmg.plots.style import new_figure, tidy
+from drmg.training.online import learn
 from drmg.uncertainty.tv import TV
 
 RADII = {"non-robust": 0.0, "robust, ρ = 0.3": 0.3}
 BUDGETS, SEEDS, FAILURES = (3, 10, 30, 100, 300, 1000, 3000), 10, np.linspace(0, 1, 11)
 
 
-def linear(workshop: Workshop) -> Reproduction:
+def linear(setting: Setting) -> Reproduction:
     game, lines = gamble(), []
     deployments = {failure: gamble(failure) for failure in FAILURES.round(1).tolist()}
     jobs = list(itertools.product(RADII.items(), BUDGETS, range(SEEDS)))
@@ -26,8 +26,8 @@ def linear(workshop: Workshop) -> Reproduction:
         line = {"learner": learner, "episodes": episodes, "seed": seed, "gap": evaluate(game, policy, TV(radius)).gap}
         for failure, deployed in list(deployments.items())[: None if episodes == BUDGETS[-1] else 1]:
             lines.append(line | {"failure": failure, "value": evaluate(deployed, policy, TV(0)).values.mean()})
-        if workshop.progress is not None:
-            workshop.progress(done, len(jobs), {})
+        if setting.progress is not None:
+            setting.progress(done, len(jobs), {})
     data = pd.DataFrame(lines)
     trained, final = data[data["failure"] == 0], data[data["episodes"] == BUDGETS[-1]]
     figure, (learning, deploying) = new_figure(2)

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drmg.experiments.reproducing import Reproduction, Workshop
+from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.games.congestion import congestion
 from drmg.kernels.arrays import Floats, Ints
-from drmg.learners.generative.learning import learn_generative
-from drmg.learners.online.learning import learn
-from drmg.learners.run import Run
 from drmg.model.count_game import CountGame
 from drmg.model.environment import Briefing
 from drmg.model.simulator import Simulator
 from drmg.planning.evaluation import evaluate
 from drmg.plots.studies import draw, mark_values
 from drmg.plots.style import new_figure, tidy
+from drmg.training.generative import learn_generative
+from drmg.training.online import learn
+from drmg.training.run import Run
 from drmg.uncertainty.contamination import Contamination
 
 AGENTS = {"by counts": (3, 5, 7, 15, 30, 60), "by joint action": (3, 5, 7), "q-ftrl": (3, 5, 7, 15, 30)}
@@ -30,12 +30,12 @@ _MOST_SAMPLES = 20_000_000
 _MEASURES = {"samples": "Samples", "seconds": "Time", "megabytes": "Peak memory while learning"}
 
 
-def many_agents(workshop: Workshop) -> Reproduction:
+def many_agents(setting: Setting) -> Reproduction:
     jobs, lines = [(way, agents) for way, sizes in AGENTS.items() for agents in sizes], []
     for way, agents in jobs:
         lines.append({"learner": way, "agents": agents, **_measured(way, congestion(agents, levels=1, horizon=4))})
-        if workshop.progress is not None:
-            workshop.progress(len(lines), len(jobs), {})
+        if setting.progress is not None:
+            setting.progress(len(lines), len(jobs), {})
     data = pd.DataFrame(lines)
     missed = data[data["gap"] > data["target"]]
     figure, panels = new_figure(3)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import drmg
-from drmg.experiments.reproducing import Reproduction, Workshop
+from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.plots.studies import plot_curves, plot_radius
 from drmg.plots.style import GREY, new_figure, tidy
 
@@ -15,13 +15,13 @@ _BASELINE = "Multi-Nash-VI"
 _LEAD = 0.002
 
 
-def two_roads(workshop: Workshop) -> Reproduction:
-    results, game = workshop.sweep(), drmg.load_game(workshop.name)
+def two_roads(setting: Setting) -> Reproduction:
+    results, game = setting.sweep(), drmg.load_game(setting.name)
     figure, panels = new_figure(4, 2)
     findings = []
     numbers: dict[str, dict[str, Any]] = {}
     for ball, (learning, against_radius) in (("TV", panels[:2]), ("KL", panels[2:])):
-        runs = results.runs[(results.runs["ball"] == ball) & (results.runs["game"] == workshop.name)]
+        runs = results.runs[(results.runs["ball"] == ball) & (results.runs["game"] == setting.name)]
         radii, kind = np.unique(runs["radius"]), getattr(drmg, ball)
         shown = runs[runs["radius"] == radii[-2]]
         exact = shown["equilibrium_value"].iloc[0]

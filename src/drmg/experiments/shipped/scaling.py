@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drmg.experiments.reproducing import Reproduction, Workshop, slope
+from drmg.experiments.reproducing import Reproduction, Setting, slope
 from drmg.plots.studies import draw, mark_values
 from drmg.plots.style import GREY, new_figure, tidy
 
 _AXES = {"horizon": "horizon H", "states": "states S", "radius": "radius ρ"}
 
 
-def scaling(workshop: Workshop) -> Reproduction:
-    runs = workshop.sweep().runs
+def scaling(setting: Setting) -> Reproduction:
+    runs = setting.sweep().runs
     bound = runs["horizon"] ** 3 * runs["states"] * runs["joint_actions"]
     runs = runs.assign(bound=bound * np.minimum(1 / runs["radius"], runs["horizon"]) / runs["target_gap"] ** 2)
     usual = runs[list(_AXES)].mode().iloc[0]

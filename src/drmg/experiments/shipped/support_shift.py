@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from drmg.experiments.reproducing import Reproduction, Workshop, game_settings, slope
+from drmg.experiments.reproducing import Reproduction, Setting, game_settings, slope
 from drmg.plots.studies import draw, over_seeds
 from drmg.plots.style import GREY, new_figure, tidy
 
 
-def support_shift(workshop: Workshop) -> Reproduction:
-    results = workshop.sweep()
+def support_shift(setting: Setting) -> Reproduction:
+    results = setting.sweep()
     runs = results.runs.join(game_settings(results.runs))
     history = results.history.merge(runs[["run", "failure", "equilibrium_value"]])
     # The learner cannot tell the secrets apart, so the mean over them is what it can be held to.

@@ -1,0 +1,266 @@
+"""Test that an outcome depends on its row alone: not on the step, nor on what came before.
+
+For each row, a predictor that also sees a context bets against the best distribution that ignores it. If the
+context does not matter, the winnings are at most a supermartingale, however actions were chosen. So all looks
+at a growing log together raise a false alarm with probability below FALSE_ALARM. docs/logs.md has the details.
+"""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from drmg.certificate.counts import Counts
+from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, ints, starts_of
+from drmg.kernels.compiling import inline, kernel
+from drmg.model import limits
+from drmg.model.coded import distinct
+from drmg.model.environment import Briefing
+from drmg.model.errors import ContradictionError
+from drmg.model.layout import Layout
+from drmg.model.rows import Rows, same_rewards
+
+FALSE_ALARM = 1e-6
+# What no test of a log can show.
+FAIR_LOG = "Whoever chose the logged actions knew nothing beyond the log, and no step was left out for its result."
+SAME_GAME = "The log comes from the same game as the new episodes."
+# Guesses at the share of rows that break the assumption, from most of them to one in a million.
+_SHARES = 0.5 * 0.1 ** np.arange(7)
+# Steps are also split into early and late, at up to this many places.
+_SPLITS = 5
+# Up to this count, multiplying is quicker than log Γ.
+_MULTIPLIED = 24
+_BY_STEP = (
+    "the step, though steps share counts. Pass stationary=False, or add what is missing to the state "
+    "(and set terminated only where the state ends the episode, not where time runs out). "
+    "An environment that repeats its luck whatever the seed looks like this too"
+)
+_BY_PAST = "{}, so the state does not hold all that matters: add what is missing to it"
+
+
+class Pairs(NamedTuple):
+    """How often each outcome came in each context, in order of outcome."""
+
+    start: Ints  # (outcomes + 1,): each outcome's first pair
+    context: Ints
+    times: Ints
+
+
+def check_assumptions(
+    problem: Briefing, counts: Counts, row: Ints, step: Any, next_state: Any, rewards: Floats, follows: Flags
+) -> None:
+    """Raise ContradictionError if these steps, all of them among `counts`, show that a context matters.
+
+    `follows` marks the steps whose episode's previous step is the entry before.
+    """
+    layout = problem.layout
+    _check_same_game(layout, counts, row, next_state)
+    if layout.horizon == 1:
+        return
+    _check_time_limit(layout, row, step, next_state)
+    outcome, outcome_row, times = _outcomes(problem, counts, row, next_state, rewards)
+    visited, owner = distinct(outcome_row, layout.row_count)
+    kinds = np.bincount(owner)
+    if kinds.max() == 1:
+        return
+    likeliest = _likeliest(owner, times)
+
+    def bet(cause: str, pairs: Pairs, group: Ints) -> tuple[float, str, int]:
+        winnings = _predicted(pairs, group, kinds) - likeliest
+        return pooled_winnings(winnings), cause, visited[winnings.argmax()]
+
+    with ThreadPoolExecutor(2) as pool:
+        by_step = pool.submit(lambda: list(_by_step(layout, outcome, step)))
+        by_past = list(_by_past(layout, outcome, row, follows))
+        tests = by_step.result() + by_past
+        findings = list(pool.map(bet, *zip(*tests, strict=True)))
+    evidence, cause, culprit = max(findings)
+    if evidence > math.log(len(findings) / FALSE_ALARM):
+        raise ContradictionError(f"what follows {layout.describe_row(culprit)} depends on {cause}")
+
+
+def _check_time_limit(layout: Layout, row: Ints, step: Any, next_state: Any) -> None:
+    """Refuse a time limit that is marked as an ending. Earlier steps would borrow those endings from the last."""
+    if layout.layers > 1 or not layout.terminal.any():
+        return
+    last = step == layout.horizon - 1
+    if not last.any() or not layout.terminal[next_state[last]].all():
+        return
+    # If the step did not matter, a row's last steps would be a random choice among its visits.
+    _, owner = distinct(row, layout.row_count)
+    visits = np.bincount(owner)
+    endings = np.bincount(owner, layout.terminal[next_state])
+    lasts = np.bincount(owner, last)
+    chance = gammaln(endings + 1) - gammaln(endings - lasts + 1) - gammaln(visits + 1) + gammaln(visits - lasts + 1)
+    if chance.sum() < math.log(FALSE_ALARM):
+        raise ContradictionError(
+            "terminated is true at the last step of every episode that gets there, after joint actions that go on at "
+            "earlier steps, so it marks the time limit. Set it only where the state ends the episode, or pass "
+            "stationary=False if the game does change with the step"
+        )
+
+
+def _check_same_game(layout: Layout, counts: Counts, row: Ints, next_state: Any) -> None:
+    """Where the counts hold a log's steps beside these, test that the next states of both follow the same rows."""
+    if counts.samples <= len(row):
+        return
+    counted, position = counts.outcomes(layout.row_count)
+    seen = counts.tally.rows
+    keys, outcome = np.unique(counted * len(layout.states) + seen.next_state[position], return_inverse=True)
+    times = ints(np.bincount(outcome, seen.weight[position]))
+    played = np.bincount(np.searchsorted(keys, row * len(layout.states) + next_state), minlength=len(keys))
+    visited, owner = np.unique(keys // len(layout.states), return_inverse=True)
+    pairs = Pairs(
+        2 * np.arange(len(keys) + 1), np.tile([0, 1], len(keys)), np.column_stack([times - played, played]).ravel()
+    )
+    winnings = _predicted(pairs, np.arange(2), np.bincount(owner)) - _likeliest(owner, floats(times))
+    if pooled_winnings(winnings) > -math.log(FALSE_ALARM):
+        raise ContradictionError(
+            f"what follows {layout.describe_row(visited[winnings.argmax()])} differs between the log and live play, so "
+            "the log is not from this game. Learn from the log alone, or leave it out"
+        )
+
+
+def _likeliest(owner: Ints | Indices, times: Floats) -> Floats:
+    """(rows,): the highest log probability that one distribution can give to each row's outcomes.
+
+    The first sighting of each outcome is left out, since nobody could have bet on it by name.
+    """
+    repeats = times - 1.0
+    total = np.bincount(owner, repeats)
+    return floats(np.bincount(owner, xlogy(repeats, repeats)) - xlogy(total, total))
+
+
+def _outcomes(
+    problem: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats
+) -> tuple[Indices, Ints, Floats]:
+    """A number for each step's outcome, then each outcome's row and count."""
+    count, noisy = problem.layout.row_count, len(counts.tally.squares) > 0
+    rows, outcome = counts.rows(count), np.empty(len(row), np.int32)
+    first, (owner, position) = starts_of(rows.stop - rows.start), counts.outcomes(count)
+    pieces = zip(
+        *(np.array_split(part, 2) for part in (ints(row), indices(next_state), floats(rewards), outcome)), strict=True
+    )
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda half: _find_outcomes(rows, first, half[0], half[1], half[2], noisy, half[3]), pieces))
+    if counts.samples == len(row) and not noisy:
+        return outcome, owner, rows.weight[position]
+    # A noisy reward counts by its half of the range.
+    keys, halves = ints(outcome), min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
+    for paid, middle in zip(rewards.T[:halves], problem.reward_range.mean(axis=0), strict=False):
+        keys = 2 * keys + (paid > middle)
+    seen, outcome = distinct(keys, len(owner) << halves)
+    return outcome, owner[seen >> halves], floats(np.bincount(outcome))
+
+
+@kernel
+def _find_outcomes(
+    rows: Rows, first: Ints, row: Ints, next_state: Indices, rewards: Floats, noisy: bool, outcome: Indices
+) -> None:
+    """Number each step's outcome, with those of row r counted from `first[r]`."""
+    for entry in range(len(row)):
+        start = rows.start[row[entry]]
+        for position in range(start, rows.stop[row[entry]]):
+            if rows.next_state[position] == next_state[entry] and (
+                noisy or same_rewards(rows.reward, position, rewards, entry)
+            ):
+                outcome[entry] = first[row[entry]] + position - start
+                break
+
+
+def _by_step(layout: Layout, outcome: Indices, step: Any) -> Iterator[tuple[str, Pairs, Ints]]:
+    """Tests to run, each with the group that it puts each context in. Their number must not depend on the data."""
+    if layout.layers == 1:
+        pairs, steps = _tally(outcome, step, layout.horizon), np.arange(layout.horizon)
+        yield _BY_STEP, pairs, steps
+        for split in np.unique(np.linspace(1, layout.horizon - 1, _SPLITS).round()) if layout.horizon > 2 else ():
+            yield _BY_STEP, pairs, ints(steps >= split)
+
+
+def _by_past(layout: Layout, outcome: Indices, row: Ints, follows: Flags) -> Iterator[tuple[str, Pairs, Ints]]:
+    """Likewise. Context 0 is an episode's start, and context r + 1 says that row r came before."""
+    before = np.zeros(len(row), np.int32)
+    np.add(row[:-1], 1, out=before[1:], casting="unsafe")
+    before *= follows
+    pairs, rows = _tally(outcome, before, layout.row_count + 1), np.arange(layout.row_count)
+    nodes = np.repeat(np.arange(len(layout.options)), np.diff(layout.row_start))
+    groups = {"the previous state and actions": rows, "the previous state": nodes // layout.layers}
+    if layout.headcount.max() == 1:
+        taken = layout.action_positions(nodes, rows - layout.row_start[nodes])
+        groups |= {f"{agent}'s previous action": own for agent, own in zip(layout.agents, taken.T, strict=True)}
+    for name, group in groups.items():
+        yield _BY_PAST.format(name), pairs, np.append(0, group + 1)
+
+
+def _tally(outcome: Indices, context: Any, width: int) -> Pairs:
+    span = (int(outcome.max()) + 1) * width
+    if span <= 4 * len(outcome):
+        table = np.zeros(span, np.int32)
+        _count_pairs(outcome, indices(context), width, table)
+        keys = np.flatnonzero(table)
+        times = ints(table[keys])
+    else:
+        keys, times = np.unique(np.multiply(outcome, width, dtype=np.int64) + context, return_counts=True)
+    start = np.searchsorted(keys, np.arange(0, span + 1, width))
+    return Pairs(start, keys % width, times)
+
+
+@kernel
+def _count_pairs(outcome: Indices, context: Indices, width: int, times: Indices) -> None:
+    for entry in range(len(outcome)):
+        times[outcome[entry] * width + context[entry]] += 1
+
+
+def _predicted(pairs: Pairs, group: Ints, kinds: Ints) -> Floats:
+    """(rows,): at most the log probability that a mixture of predictors gave to each row's outcomes.
+
+    Each has a Dirichlet prior on B outcomes in every group, and B has the weight 1 / (B (B + 1)). Outcomes are
+    named as they first appear, so a new one has the chance of all those not yet named: hence the factor B!.
+    """
+    # One prior suits outcomes that are spread widely, and the other suits a few in each group.
+    priors, chances = np.stack([np.full(len(kinds), 0.5), 0.5 / kinds], axis=1), np.zeros((len(kinds), 2))
+    _add_chances(pairs, group, starts_of(kinds), priors, np.zeros(group.max() + 1, np.int64), chances)
+    return floats(np.logaddexp(*chances.T) + gammaln(kinds + 1) - np.log(2 * kinds * (kinds + 1)))
+
+
+@kernel
+def _add_chances(pairs: Pairs, group: Ints, first: Ints, priors: Floats, totals: Ints, chances: Floats) -> None:
+    for row in range(len(priors)):
+        wide, narrow, kinds = priors[row, 0], priors[row, 1], first[row + 1] - first[row]
+        above = below = 0.0
+        for outcome in range(first[row], first[row + 1]):
+            one, other = _log_rising(pairs, outcome, outcome + 1, group, totals, wide, narrow)
+            above, below = above + one, below + other
+        one, other = _log_rising(pairs, first[row], first[row + 1], group, totals, wide * kinds, narrow * kinds)
+        chances[row, 0], chances[row, 1] = above - one, below - other
+
+
+@inline
+def _log_rising(
+    pairs: Pairs, first: int, stop: int, group: Ints, totals: Ints, one: float, other: float
+) -> tuple[float, float]:
+    """Σ log Γ(n + a) / Γ(a) over the groups, with n counting the outcomes `first : stop`, for two values of a."""
+    for pair in range(pairs.start[first], pairs.start[stop]):
+        totals[group[pairs.context[pair]]] += pairs.times[pair]
+    one_sum, other_sum, one_product, other_product = 0.0, 0.0, 1.0, 1.0
+    for pair in range(pairs.start[first], pairs.start[stop]):
+        count, totals[group[pairs.context[pair]]] = totals[group[pairs.context[pair]]], 0
+        if count > _MULTIPLIED:
+            one_sum += math.lgamma(count + one) - math.lgamma(one)
+            other_sum += math.lgamma(count + other) - math.lgamma(other)
+            continue
+        for earlier in range(count):
+            one_product, other_product = one_product * (earlier + one), other_product * (earlier + other)
+        if one_product > 1e50 or min(one_product, other_product) < 1e-50:
+            one_sum, other_sum = one_sum + math.log(one_product), other_sum + math.log(other_product)
+            one_product = other_product = 1.0
+    return one_sum + math.log(one_product), other_sum + math.log(other_product)
+
+
+def pooled_winnings(winnings: Floats) -> float:
+    """The log winnings of staking a share on each row in turn, averaged over the shares."""
+    each = [np.logaddexp(math.log1p(-share), math.log(share) + winnings).sum() for share in _SHARES]
+    return float(np.logaddexp.reduce(each) - math.log(len(each)))

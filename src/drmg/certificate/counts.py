@@ -1,0 +1,174 @@
+"""Counts of each row's outcomes, in sparse rows that grow."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drmg.kernels.arrays import Floats, Indices, Ints, floats, grown, indices, ints, runs
+from drmg.kernels.compiling import direct, inline, kernel
+from drmg.model.environment import Briefing
+from drmg.model.errors import ContradictionError
+from drmg.model.rows import Rows, same_rewards
+
+# Places in `Tally.totals`.
+USED, LONGEST, SAMPLES, EPISODES = range(4)
+# Past this many different rewards for one row and next state, the rewards are noise and no count will repeat.
+MOST_REWARDS = 500
+
+
+class Tally(NamedTuple):
+    """A row that outgrows its room moves to the end of the outcomes, with twice as much."""
+
+    rows: Rows  # weights are counts; under noise, rewards are running means
+    visits: Floats  # (rows,)
+    room: Ints  # (rows,)
+    squares: Floats  # (outcomes, seats): sums of squared deviations under noise, and otherwise empty
+    totals: Ints
+
+
+@inline
+def record(tally: Tally, row: int, state: int, rewards: Floats, source: int) -> int:
+    """Count one outcome with the rewards `rewards[source]`. Returns how many others share its next state.
+
+    The caller makes sure of the room, with `has_room`.
+    """
+    rows, noisy, twins, found = tally.rows, len(tally.squares) > 0, 0, -1
+    for position in range(rows.start[row], rows.stop[row]):
+        if rows.next_state[position] == state:
+            if noisy or same_rewards(rows.reward, position, rewards, source):
+                found = position
+                break
+            twins += 1
+    if found < 0:
+        found = _append(tally, row)
+        rows.next_state[found], rows.weight[found] = state, 0.0
+        for seat in range(rewards.shape[1]):
+            rows.reward[found, seat] = rewards[source, seat]
+    rows.weight[found] += 1.0
+    tally.visits[row] += 1.0
+    tally.totals[SAMPLES] += 1
+    for seat in range(rewards.shape[1] if noisy else 0):
+        before = rewards[source, seat] - rows.reward[found, seat]
+        rows.reward[found, seat] += before / rows.weight[found]
+        tally.squares[found, seat] += before * (rewards[source, seat] - rows.reward[found, seat])
+    return twins
+
+
+@inline
+def _append(tally: Tally, row: int) -> int:
+    rows, length = tally.rows, tally.rows.stop[row] - tally.rows.start[row]
+    if length == tally.room[row]:
+        old, new = rows.start[row], tally.totals[USED]
+        for j in range(length):
+            rows.next_state[new + j], rows.weight[new + j] = rows.next_state[old + j], rows.weight[old + j]
+            for seat in range(rows.reward.shape[1]):
+                rows.reward[new + j, seat] = rows.reward[old + j, seat]
+                if len(tally.squares):
+                    tally.squares[new + j, seat] = tally.squares[old + j, seat]
+        rows.start[row], tally.room[row] = new, max(1, 2 * length)
+        tally.totals[USED] += tally.room[row]
+    rows.stop[row] = rows.start[row] + length + 1
+    tally.totals[LONGEST] = max(tally.totals[LONGEST], length + 1)
+    return int(rows.stop[row] - 1)
+
+
+@inline
+def has_room(tally: Tally, steps: int) -> bool:
+    return bool(tally.totals[USED] + 2 * steps * (tally.totals[LONGEST] + 4) <= len(tally.rows.weight))
+
+
+@kernel
+def record_all(tally: Tally, rows: Ints, states: Indices, rewards: Floats, begin: int) -> int:
+    """Returns where it stopped for lack of room, or minus one minus the step that had too many rewards."""
+    for step in range(begin, len(rows)):
+        if not has_room(tally, 1):
+            return step
+        if record(tally, rows[step], states[step], rewards, step) >= MOST_REWARDS:
+            return -1 - step
+    return len(rows)
+
+
+_record_directly = direct(record_all)
+
+
+class Counts:
+    """Owns a `Tally`. Growing replaces `tally`, so read it afresh after any call here."""
+
+    def __init__(self, rows: int, seats: int, *, noisy: bool = False) -> None:
+        empty = Rows(
+            np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(8, np.int32), np.zeros(8), np.zeros((8, seats))
+        )
+        self.tally = Tally(
+            empty, np.zeros(rows), np.zeros(rows, np.int64), np.zeros((8 * noisy, seats)), np.zeros(4, np.int64)
+        )
+
+    @property
+    def samples(self) -> int:
+        return int(self.tally.totals[SAMPLES])
+
+    @property
+    def visits(self) -> Floats:
+        return self.tally.visits
+
+    def rows(self, count: int) -> Rows:
+        """The first `count` rows, as views that follow the counting."""
+        rows = self.tally.rows
+        return rows._replace(start=rows.start[:count], stop=rows.stop[:count])
+
+    def add(self, rows: Ints, states: Indices, rewards: Floats) -> None:
+        """Count steps: their rows, their next states, and their rewards (steps, seats)."""
+        rows, states, rewards, done = ints(rows), indices(states), floats(rewards), 0
+        while done < len(rows):
+            self.make_room(1)
+            done = record_all(self.tally, rows, states, rewards, done)
+            if done < 0:
+                raise too_many_rewards()
+
+    def add_one(self, row: int, state: int, rewards: list[float]) -> None:
+        self.make_room(1)
+        step = np.array([row], np.int64), np.array([state], np.int32), np.array([rewards], np.float64)
+        if _record_directly(self.tally, *step, 0) < 0:
+            raise too_many_rewards()
+
+    def make_room(self, steps: int) -> None:
+        tally, rows = self.tally, self.tally.rows
+        needed = int(tally.totals[USED] + 2 * steps * (tally.totals[LONGEST] + 4))
+        if needed > len(rows.weight):
+            longer = [grown(part, needed * 3 // 2) for part in (rows.next_state, rows.weight, rows.reward)]
+            squares = grown(tally.squares, needed * 3 // 2) if len(tally.squares) else tally.squares
+            self.tally = tally._replace(rows=Rows._make((rows.start, rows.stop, *longer, False)), squares=squares)
+
+    def hold_rows(self, count: int) -> None:
+        if count > len(self.tally.visits):
+            self._change_rows(lambda part: grown(part, 2 * count))
+
+    def renumber(self, source: Ints) -> None:
+        """Row k takes over what row `source[k]` held, or is empty if that is -1."""
+        self._change_rows(lambda part: np.where(source < 0, 0, part[source]))
+
+    def _change_rows(self, change: Any) -> None:
+        tally = self.tally
+        rows = tally.rows._replace(start=change(tally.rows.start), stop=change(tally.rows.stop))
+        self.tally = tally._replace(rows=rows, visits=change(tally.visits), room=change(tally.room))
+
+    def outcomes(self, count: int) -> tuple[Ints, Ints]:
+        """The row and the position of every outcome seen in the first `count` rows."""
+        rows = self.rows(count)
+        return np.repeat(np.arange(count), rows.stop - rows.start), runs(rows.start, rows.stop - rows.start)
+
+
+def start_frequencies(problem: Briefing, starts: Counts | None) -> Floats:
+    """(states,): the start distribution, or its estimate from one row of counts."""
+    if problem.initial is not None or starts is None:
+        return np.asarray(problem.initial)
+    rows, seen = starts.tally.rows, starts.outcomes(1)[1]
+    return floats(
+        np.bincount(rows.next_state[seen], rows.weight[seen], len(problem.layout.states)) / max(starts.samples, 1)
+    )
+
+
+def too_many_rewards() -> ContradictionError:
+    return ContradictionError(
+        f"one state, joint action and next state gave over {MOST_REWARDS} different rewards; "
+        "if rewards carry noise, say noisy_rewards=True"
+    )

@@ -1,0 +1,241 @@
+"""What counts say about a game: a good policy, and bounds on any policy that hold with high confidence."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drmg.certificate import confidence
+from drmg.certificate.counts import Counts, start_frequencies
+from drmg.certificate.facts import Facts
+from drmg.kernels.arrays import Flags, Floats, indices, ints
+from drmg.model.environment import Briefing
+from drmg.model.errors import ContradictionError, DrmgError
+from drmg.model.layout import Layout
+from drmg.model.moved_mass import MovedRewards, Transitions, look_fixed, moved_rewards
+from drmg.model.policy import Policy
+from drmg.model.support import Support
+from drmg.planning.backward import DEVIATE_OR_OBEY, FOLLOW, GAIN, Decision, Plan
+from drmg.planning.confidence_sets import ConfidenceSets
+from drmg.planning.passes import full_pass, new_decision, new_valuation, next_values_of, notion_of, row_payoffs
+from drmg.planning.valuation import (
+    BONUS_TERMS,
+    DIFFERENCE,
+    LOWER,
+    MIDDLE,
+    PER_DEVIATION,
+    PER_OPTIMISM,
+    PER_SURPRISE,
+    UPPER,
+    WITH_BONUS,
+    WITHIN_SETS,
+    Valuation,
+)
+from drmg.uncertainty.ball import Ball, checked_ball
+from drmg.uncertainty.contamination import Contamination
+
+# The tracks of a certificate: the best deviation's value at most, the value at least, and their difference at most.
+DEVIATING, OBEYING, GAINING = range(3)
+_SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE_OR_OBEY, FOLLOW, GAIN)
+
+# Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
+_ERRORS, _SURPRISE = 1.5, 0.5
+# A hopeful guess adds errors whose square, and imagined best outcomes whose number, are these × log(samples).
+_OPTIMISTIC_ERRORS, _OPTIMISTIC_SURPRISE = 0.1, 0.15
+# How much total payoff a guessed equilibrium may give up to be safe from those errors, in multiples of them.
+_CAUTION = 4.0
+
+
+class Bounds(NamedTuple):
+    gains: Floats  # (players,): at most
+    values: Floats  # (players,): at least
+    highest: Floats  # (players,): the values at most, even for an agent that deviates
+    valuation: Valuation
+    plan: Plan
+
+    @property
+    def gap(self) -> float:
+        return max(0.0, float(self.gains.max()))
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalGame:
+    """The data at one moment. It caches what it works out, so make a new one after counting more."""
+
+    problem: Briefing
+    counts: Counts
+    ball: Ball
+    equilibrium: str
+    facts: Facts
+    starts: Counts | None = None  # one row of start states, where their distribution is not known
+    discovered: bool = False  # the layout lists only the states seen so far
+    assumptions: tuple[str, ...] = ()  # what the source of the data adds to the certificate's
+    conditions: tuple[str, ...] = ()  # and to its sentence
+
+    @property
+    def layout(self) -> Layout:
+        return self.problem.layout
+
+    @cached_property
+    def notion(self) -> int:
+        return notion_of(self.equilibrium, self.layout)
+
+    @cached_property
+    def open_world(self) -> bool:
+        """Whether there may be states that the layout lacks."""
+        declared, found = (
+            self.facts.states,
+            len(set(self.layout.states)) if self.discovered else len(self.layout.states),
+        )
+        if declared is not None and found > declared:
+            raise ContradictionError(f"there are at least {found:,} states, which contradicts states={declared}")
+        if declared is not None and found < len(self.layout.states):
+            ending = self.layout.state_index.find_all(self.layout.states) != np.arange(len(self.layout.states))
+            raise ContradictionError(
+                f"state {self.layout.states[ending.argmax()]!r} ends some episodes and lets others go on, so the "
+                f"states cannot be counted by their labels, which contradicts states={declared}"
+            )
+        return self.discovered and found != declared
+
+    @cached_property
+    def budget(self) -> float:
+        return confidence.row_budget(self.problem, self.counts, self.facts, discovered=self.discovered)
+
+    @cached_property
+    def sets(self) -> ConfidenceSets:
+        return confidence.confidence_sets(
+            self.problem, self.counts, self.facts, self.budget, open_world=self.open_world
+        )
+
+    @cached_property
+    def visits(self) -> Floats:
+        return self.counts.tally.visits[: self.layout.row_count]
+
+    @cached_property
+    def tried(self) -> Flags:
+        """(nodes,): whether anyone has acted there."""
+        return np.asarray(np.diff(np.append(0, np.cumsum(self.visits))[self.layout.row_start]) > 0)
+
+    @cached_property
+    def start(self) -> Floats:
+        """(states,): the start distribution, or its estimate."""
+        return start_frequencies(self.problem, self.starts)
+
+    @cached_property
+    def told_moved_rewards(self) -> MovedRewards | None:
+        """What moved mass earns, where the learner was told. Under noise it is a mean, which it was not."""
+        noisy = self.facts.noisy_rewards and self.problem.rewards is None
+        return None if noisy else self.problem.moved_rewards
+
+    @cached_property
+    def guessed_moved_rewards(self) -> MovedRewards | None:
+        if self.facts.fixed_rewards and self.problem.moved_rewards is None:
+            return None
+        return likely_moved_rewards(self.problem, self.counts, self.ball)
+
+    def valuation(self, **how: Any) -> Valuation:
+        """Over the counts. Bounds use only what is known of moved mass, and other methods what is likely."""
+        how.setdefault("sets", self.sets)
+        moved = self.told_moved_rewards if how.get("method") == WITHIN_SETS else self.guessed_moved_rewards
+        rows = self.counts.rows(self.layout.row_count)
+        return new_valuation(self.layout, rows, self.ball, self.problem.discount, moved=moved, **how)
+
+    def guessing(self, attitude: int) -> tuple[Valuation, Decision]:
+        """The recipe for an equilibrium of the estimated game, taken at its UPPER, MIDDLE or LOWER guess.
+
+        The guesses lie about a standard error apart, and rows never tried count as the worst conceivable unless
+        the attitude is UPPER. Where an equilibrium that is nearly as good survives errors of that size, it is
+        preferred: its true gap is then usually 0, where one with binding incentives has a gap of that size.
+        """
+        bonus = np.zeros((len(self.layout.agents), BONUS_TERMS))
+        # Hope must grow with time, however slowly, or a row that began unluckily would never be tried again.
+        optimism = math.log(2 + self.counts.samples)
+        if attitude == UPPER:
+            bonus[:, PER_DEVIATION], bonus[:, PER_OPTIMISM] = (
+                math.sqrt(_OPTIMISTIC_ERRORS * optimism),
+                _OPTIMISTIC_SURPRISE * optimism,
+            )
+        else:
+            bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = _ERRORS, _SURPRISE
+        sides = [UPPER, LOWER, MIDDLE] if attitude == MIDDLE else [UPPER, LOWER]
+        solved = sides.index(attitude)
+        valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)
+        return valuation, new_decision(self.notion, [FOLLOW] * len(sides), solved, caution=_CAUTION)
+
+    def guess(self, attitude: int = MIDDLE) -> tuple[Policy, Floats]:
+        """That equilibrium, and its guessed values from the start."""
+        valuation, decision = self.guessing(attitude)
+        plan = full_pass(self.layout, valuation, decision)
+        values = (self.start @ plan.values[0]).reshape(len(decision.rules), -1)[decision.solved_track]
+        return Policy(self.layout, plan.support), values
+
+    def bounds(self, policy: Policy, sets: ConfidenceSets | None = None, present: Flags | None = None) -> Bounds:
+        """Bounds for a policy in this layout. Other `evidence` or `present` nodes ask "what if", and prove nothing."""
+        valuation = self.valuation(method=WITHIN_SETS, sides=_SIDES, sets=sets or self.sets)
+        certifiable(self.ball)
+        plan = full_pass(self.layout, valuation, new_decision(self.notion, _RULES), policy, present)
+        at_start = self._at_start(plan, valuation.sets.outside)
+        # Covers rounding, so that an exact 0 in the arithmetic still bounds the evaluator's 1e-16.
+        rounding = 1e-10 * np.abs(plan.extremes[:, :, : at_start[:2].size]).max()
+        return Bounds(at_start[GAINING] + rounding, at_start[OBEYING] - rounding, at_start[DEVIATING], valuation, plan)
+
+    def _at_start(self, plan: Plan, outside: Floats) -> Floats:
+        if self.problem.initial is not None or self.starts is None:
+            return np.asarray(self.start @ plan.values[0]).reshape(len(_SIDES), -1)
+        # The start is one more row, with no reward and no ball.
+        rows, seats = self.starts.rows(1), len(self.layout.owner)
+        unpaid = np.zeros((2, len(rows.weight), seats)), np.zeros((2, seats, 1))
+        sets = ConfidenceSets(confidence.slacks(rows, self.budget), np.zeros(1), *unpaid, outside)
+        valuation = new_valuation(
+            self.layout, rows, Contamination(0), 1.0, method=WITHIN_SETS, sides=_SIDES, sets=sets, own_rows=False
+        )
+        payoffs = row_payoffs(valuation, next_values_of(plan, -1), np.zeros(1, np.int64))
+        return payoffs[:, self.layout.stages.seat_start[:-1], 0]
+
+    def to_hand_over(self, policy: Policy) -> Policy:
+        """Where states were discovered, a policy says nothing about those in which nobody has acted."""
+        if not self.discovered:
+            return policy
+        size = indices(np.where(self._untried_cells, 0, policy.support.size))
+        return Policy(self.layout, policy.support._replace(size=size), partial=True)
+
+    def filled_in(self, policy: Policy) -> Policy:
+        """The policy in this layout, as it is certified.
+
+        Where nobody has acted it plays one joint action. That gives the widest bounds, which hold for any play.
+        """
+        first, size, choice, probability = policy.on(self.layout, quietly=True).support
+        if self.discovered:
+            first, size = (
+                ints(np.where(self._untried_cells, len(choice), first)),
+                indices(np.where(self._untried_cells, 1, size)),
+            )
+            choice, probability = np.append(choice, np.int32(0)), np.append(probability, 1.0)
+        return Policy(self.layout, Support(first, size, choice, probability))
+
+    @cached_property
+    def _untried_cells(self) -> Flags:
+        """(horizon, states)."""
+        return np.asarray(~self.tried.reshape(-1, self.layout.layers).T & (self.layout.choices > 0))
+
+
+def likely_moved_rewards(problem: Briefing, counts: Counts, ball: Ball) -> MovedRewards | None:
+    """What moved mass earns: as the learner was told, or else as it would in a table of the outcomes seen."""
+    if problem.moved_rewards is not None or not ball.may_leave_support or not counts.samples:
+        return problem.moved_rewards
+    row, position = counts.outcomes(problem.layout.row_count)
+    seen = Transitions(row, counts.tally.rows.next_state[position], counts.tally.rows.reward[position])
+    return None if look_fixed(seen) else moved_rewards(problem.layout, seen, Transitions.none(seen.reward.shape[1]))
+
+
+def certifiable(ball: Ball) -> Ball:
+    if not checked_ball(ball).depends_on_values_alone:
+        raise DrmgError(
+            f"a certificate needs a ball whose worst value depends only on the distribution of the values; "
+            f"if that holds for {type(ball).__name__}, set depends_on_values_alone = True on it"
+        )
+    return ball

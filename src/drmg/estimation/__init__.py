@@ -1,1 +1,0 @@
-"""Counts of what happened, and what they prove."""

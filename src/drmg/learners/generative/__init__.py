@@ -1,1 +1,0 @@
-"""Learners that draw from any state and joint action."""

@@ -1,1 +1,0 @@
-"""Learners that read a log."""

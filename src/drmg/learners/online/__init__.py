@@ -1,1 +1,0 @@
-"""Learners that play episodes, and the loop that runs them."""

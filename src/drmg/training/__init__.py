@@ -1,0 +1,1 @@
+"""The one run loop, its sources of data, and checkpoints."""

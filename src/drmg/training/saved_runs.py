@@ -1,0 +1,129 @@
+"""Runs as plain records, and back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from drmg.certificate.statement import Certificate
+from drmg.io.archive import array_in, require
+from drmg.io.saved_games import Record
+from drmg.io.saved_policies import policy_from, policy_record
+from drmg.model.errors import DrmgError, real_number, whole_number
+from drmg.model.labels import savable_label
+from drmg.training.run import Run
+from drmg.uncertainty.ball import Ball
+from drmg.uncertainty.chi_square import ChiSquare
+from drmg.uncertainty.contamination import Contamination
+from drmg.uncertainty.fictitious_tv import FictitiousTV
+from drmg.uncertainty.kl import KL
+from drmg.uncertainty.radii import RowRadii
+from drmg.uncertainty.rows import Row
+from drmg.uncertainty.tv import TV
+
+_BUILT_IN: dict[str, type[Ball]] = {kind.__name__: kind for kind in (TV, KL, ChiSquare, Contamination, FictitiousTV)}
+_WORDS = ("algorithm", "equilibrium", "stopped")
+
+
+class NamedBall(Ball):
+    """Stands in a loaded run for a user's own ball, whose code is not saved."""
+
+    def __init__(self, radius: Any, name: str) -> None:
+        super().__init__(radius)
+        self.name = name
+
+    def worst_distribution(self, row: Row, radius: float) -> Any:
+        raise DrmgError(f"only the name of {self.name} was saved: make that ball again and pass it in")
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def run_record(run: Run) -> Record:
+    return {
+        **{name: getattr(run, name) for name in (*_WORDS, "episodes", "samples", "settings", "memory")},
+        "policy": policy_record(run.policy),
+        "certificate": None if run.certificate is None else vars(run.certificate),
+        "history": _frame_record(run.history),
+        "ball": _ball_record(run.ball),
+        "log": None if run.log is None else _frame_record(run.log),
+    }
+
+
+def run_from(record: Record) -> Run:
+    require(all(isinstance(record[name], str) for name in _WORDS), "the run's description is not text")
+    require(isinstance(record["settings"], dict) and isinstance(record["memory"], dict), "the settings are lost")
+    return Run(
+        policy=policy_from(record["policy"]),
+        certificate=None if record["certificate"] is None else _certificate_from(record["certificate"]),
+        history=_frame_from(record["history"]),
+        episodes=whole_number("episodes", record["episodes"]),
+        samples=whole_number("samples", record["samples"]),
+        ball=_ball_from(record["ball"]),
+        log=None if record["log"] is None else _frame_from(record["log"]),
+        **{name: record[name] for name in (*_WORDS, "settings", "memory")},
+    )
+
+
+def _certificate_from(record: Record) -> Certificate:
+    texts = [
+        *record["agents"],
+        *record["assumptions"],
+        *record.get("conditions", ()),
+        record["equilibrium"],
+        record["ball"],
+        record["explanation"],
+    ]
+    require(all(isinstance(text, str) for text in texts), "the certificate's words are not text")
+    arrays = {name: array_in(record, name, float, (len(record["agents"]),)) for name in ("gains", "values")}
+    numbers = {name: real_number(name, record[name], 0.0) for name in ("gap", "confidence")}
+    fields: Record = record | arrays | numbers
+    return Certificate(**fields)
+
+
+def _ball_record(ball: Ball) -> Record:
+    name = type(ball).__name__
+    if isinstance(ball.radius, RowRadii):
+        return {"type": "own", "radius": 1.0, "name": repr(ball)}
+    if type(ball) is not _BUILT_IN.get(name):
+        return {"type": "own", "radius": ball.radius, "name": repr(ball)}
+    return {"type": name, "radius": ball.radius, **({"support": ball.support} if isinstance(ball, TV) else {})}
+
+
+def _ball_from(record: Record) -> Ball:
+    if record["type"] == "own":
+        return NamedBall(record["radius"], str(record["name"]))
+    require(record["type"] in _BUILT_IN, "the ball's type is unknown")
+    return _BUILT_IN[record["type"]](**{name: each for name, each in record.items() if name != "type"})
+
+
+def _frame_record(frame: pd.DataFrame) -> Record:
+    """A column of numbers is an array. Any other is its labels, and each row's position among them."""
+    columns: Record = {}
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            labels, codes, kind = column.cat.categories.tolist(), column.cat.codes.to_numpy(np.int64), "category"
+        elif column.dtype.kind == "O":
+            places: dict[Any, int] = {}
+            codes = np.array([places.setdefault(label, len(places)) for label in column.tolist()], np.int64)
+            labels, kind = list(map(savable_label, places)), "object" if column.dtype == object else "text"
+        else:
+            columns[str(name)] = column.to_numpy()
+            continue
+        columns[str(name)] = {"type": kind, "labels": labels, "codes": codes}
+    return columns
+
+
+def _frame_from(record: Record) -> pd.DataFrame:
+    columns: Record = {}
+    for name, column in record.items():
+        if isinstance(column, np.ndarray):
+            columns[name] = column
+            continue
+        codes = array_in(column, "codes", np.int64, (-1,), 0, len(column["labels"]) - 1)
+        labels = pd.Series(column["labels"], dtype=object if column["type"] == "object" else None)
+        if column["type"] == "category":
+            columns[name] = pd.Categorical.from_codes(codes, pd.Index(labels))
+        else:
+            columns[name] = labels.take(codes).reset_index(drop=True)
+    return pd.DataFrame(columns)

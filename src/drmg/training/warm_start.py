@@ -1,0 +1,103 @@
+"""Count a log's steps as if an online learner had played them."""
+
+import zlib
+
+import numpy as np
+
+from drmg.certificate.counts import Counts
+from drmg.certificate.logged import Table, as_frame, count_starts, tested_counts
+from drmg.certificate.same_game import check_log_fits
+from drmg.io.columns import naming_source
+from drmg.io.log_layout import layout_of, legal_choices, listed_labels, menus_of, rows_in
+from drmg.io.log_table import Log, log_from_table
+from drmg.kernels.arrays import Floats, Ints, floats, indices, ints
+from drmg.model.environment import Briefing
+from drmg.model.errors import DrmgError
+from drmg.model.game import MarkovGame
+from drmg.model.growing import GrowingLayout
+from drmg.model.labels import agent_order
+from drmg.model.layout import Layout
+from drmg.training.tabular_learner import TabularLearner
+
+# A table may round known rewards by this share of their size.
+_ROUNDING = 1e-6
+
+
+def add_log(learner: TabularLearner, table: Table, reward_range: Floats, game: MarkovGame | None = None) -> None:
+    """Nothing is counted unless the whole log passes its checks. It must also fit `game`, if that is given."""
+    space, noisy = learner.space, len(learner.counts.tally.squares) > 0
+    with naming_source(frame := as_frame(table)):
+        known = () if isinstance(space, GrowingLayout) else (space.states,)
+        listed = (*known, *space.actions, *listed_labels(learner.declared_states))
+        log = log_from_table(frame, space.horizon, shared=space.layers == 1, listed=listed)
+        log = log.of_agents(agent_order(space.agents, log.agents))
+        if isinstance(space, GrowingLayout):
+            log = log.within(reward_range)
+            unplayed = ~np.isin(log.next_state, log.state)
+            if "terminated" not in log.columns and unplayed.any():
+                problem = "nobody acts in this next state; add a terminated column to say if it is an ending"
+                log.refuse(unplayed.argmax(), problem)
+            # Tested in a layout of its own, so that a refused log leaves no states behind.
+            own = layout_of(log, menus_of(log, space.actions), stationary=space.layers == 1)
+            row = rows_in(own, log, log.state, log.actions)
+            tested_counts(Briefing(own, 1.0, reward_range), log, row, log.next_state, log.rewards, noisy=noisy)
+            position = space.place_logged(log.states, log.terminal)
+            rewards = log.rewards
+            state = position[log.state]
+            row = space.rows_of(ints(log.step), state, legal_choices(space.offered, log, state, log.actions))
+        else:
+            position = _known_states(space.layout, log)
+            row = rows_in(space.layout, log, position[log.state], log.actions)
+            rewards = _checked_rewards(log, row, learner.problem().rewards, reward_range)
+            counts = tested_counts(learner.problem(), log, row, position[log.next_state], rewards, noisy=noisy)
+            if game is not None:
+                _check_fit(game, space.layout, counts, noisy=noisy)
+    learner.counts.add(row, indices(position)[log.next_state], rewards)
+    if learner.starts is not None:
+        count_starts(learner.starts, position[log.state[log.step == 0]])
+    # The log may itself come from a run that started from a log, so its length alone says too little.
+    learner.stream_offset += (
+        log.episodes + zlib.crc32(floats(np.column_stack([row, position[log.next_state], rewards])).data) // 4
+    )
+    learner.next_review = min(learner.next_review, learner.episodes)
+
+
+def _known_states(layout: Layout, log: Log) -> Ints:
+    if layout.headcount.max() > 1:
+        raise DrmgError("a game over counts of actions cannot be matched with a log")
+    position = layout.state_index.find_all(log.states)
+    unnamed = log.terminal & (position < 0) & log.columns["next_state"].hasnans
+    position[unnamed] = layout.terminal.argmax()
+    for wrong, problem in (
+        (position < 0, "is not a state of the game"),
+        (log.terminal & ~layout.terminal[position], "ends an episode here, but is not terminal in the game"),
+    ):
+        if wrong.any():
+            state = int(wrong.argmax())
+            log.refuse(((log.state == state) | (log.next_state == state)).argmax(), f"{log.states[state]!r} {problem}")
+    if not layout.present.all():
+        arrival = layout.nodes(np.minimum(log.step + 1, log.horizon - 1), position[log.next_state])
+        if (absent := ~layout.present[arrival] & (log.step + 1 < log.horizon)).any():
+            log.refuse(absent.argmax(), f"the game has no {layout.describe_node(arrival[absent.argmax()])}")
+    return position
+
+
+def _check_fit(game: MarkovGame, counted: Layout, counts: Counts, *, noisy: bool) -> None:
+    row, position = counts.outcomes(counted.row_count)
+    if counted.layers > game.layout.layers:
+        row = game.layout.rows_by_step()[row]
+    seen = counts.tally.rows
+    check_log_fits(
+        game, row, ints(seen.next_state[position]), None if noisy else seen.reward[position], seen.weight[position]
+    )
+
+
+def _checked_rewards(log: Log, row: Ints, known: Floats | None, reward_range: Floats) -> Floats:
+    if known is None:
+        return log.within(reward_range).rewards
+    rewards = known[row]
+    wrong = (np.abs(log.rewards - rewards) > _ROUNDING * np.abs(reward_range).max(axis=0)).any(axis=1)
+    if wrong.any():
+        entry = wrong.argmax()
+        log.refuse(entry, f"the rewards are {log.rewards[entry].tolist()}, but the game says {rewards[entry].tolist()}")
+    return rewards
