@@ -14,7 +14,7 @@ from test_count_games import SHAPES, random_case
 from validity import ever_false, simulated
 
 import drmg
-from drmg.model.environment import Briefing
+from drmg.model.problem import Problem
 
 BALL = drmg.TV(0.1)
 
@@ -44,7 +44,7 @@ def counts():
         )
         unlearned = drmg.learn(game, BALL, episodes=1, equilibrium=notion).certificate.gap
         began = time.perf_counter()
-        run = drmg.learn(game, BALL, target_gap=0.05 * Briefing.of(game).return_range, equilibrium=notion)
+        run = drmg.learn(game, BALL, target_gap=0.05 * Problem.of_game(game).return_range, equilibrium=notion)
         line(f"20 agents, {name}: seconds to learn", time.perf_counter() - began, "< 60")
         line(f"20 agents, {name}: episodes", run.episodes, "")
         line(f"20 agents, {name}: certificate after one episode, % of the range", share(game, unlearned), "")
@@ -54,7 +54,7 @@ def counts():
 
 
 def share(game, gap):
-    return 100 * gap / Briefing.of(game).return_range
+    return 100 * gap / Problem.of_game(game).return_range
 
 
 def agreement():

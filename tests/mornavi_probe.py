@@ -3,7 +3,8 @@
 import numpy as np
 
 from drmg.algorithms.mornavi import Mornavi
-from drmg.planning.passes import next_values_of, policy_of, row_payoffs
+from drmg.planning.bellman import next_values_of, policy_of
+from drmg.planning.tabular import row_payoffs
 from drmg.training.episodes import SimulatedArena
 
 

@@ -16,11 +16,13 @@ from .model.policy import Policy as Policy
 from .model.simulator import Simulator as Simulator
 from .planning.evaluation import evaluate as evaluate
 from .planning.linear_policy import LinearPolicy as LinearPolicy
+from .planning.solution import bellman_operator as bellman_operator
 from .planning.solution import solve as solve
 from .planning.stress import stress as stress
-from .training.generative import learn_generative as learn_generative
-from .training.offline import learn_offline as learn_offline
-from .training.online import learn as learn
+from .training.algorithm import Algorithm as Algorithm
+from .training.learning import learn as learn
+from .training.learning import learn_generative as learn_generative
+from .training.learning import learn_offline as learn_offline
 from .training.rollouts import play as play
 from .training.run import Run as Run
 from .training.saving import load as load

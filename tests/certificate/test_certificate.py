@@ -14,8 +14,8 @@ from drmg.certificate import confidence
 from drmg.certificate.counts import Counts
 from drmg.certificate.empirical_game import EmpiricalGame
 from drmg.certificate.facts import Facts
-from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
+from drmg.model.problem import Problem
 
 
 def counted(outcomes):
@@ -51,7 +51,7 @@ def test_a_rows_bound_holds_for_every_distribution_in_its_set_and_is_not_slack(k
     game = drmg.MarkovGame.from_arrays(np.full((4, 1, 4), 0.25), pays * np.ones((1, 1, 4, 1, 4)), horizon=1)
     counts, outcomes = Counts(4, 1), np.repeat(np.arange(4), seen)
     counts.add(np.zeros(300), outcomes, pays[outcomes, None])
-    empirical = EmpiricalGame(Briefing.of(game), counts, BALLS[kind](0.15), "cce", Facts())
+    empirical = EmpiricalGame(Problem.of_game(game), counts, BALLS[kind](0.15), "cce", Facts())
     bound = empirical.bounds(drmg.Policy.uniform(game.layout)).values[0]
     centre = np.maximum(seen - 1, 0) / 297
     inside = [p for p in rng.dirichlet([10, 7, 4, 0.5], 6000) if rel_entr(centre, p).sum() <= empirical.sets.slack[0]]
@@ -76,7 +76,7 @@ def test_bounds_enclose_any_policy_at_every_state_and_close_on_it(kind, notion):
             draws = np.concatenate(draws)
             counts.add(np.repeat(np.arange(len(sizes)), visits), game.next_state[draws], game.reward[draws])
             facts = Facts(min_probability=game.probability.min())
-            bounds = EmpiricalGame(Briefing.of(game), counts, ball, notion, facts).bounds(truth.policy)
+            bounds = EmpiricalGame(Problem.of_game(game), counts, ball, notion, facts).bounds(truth.policy)
             above, below, gain = np.split(bounds.plan.values, 3, axis=2)
             assert (below <= values + 1e-9).all()
             assert (above >= deviations - 1e-9).all()

@@ -12,73 +12,69 @@ from drmg.certificate.counts import Counts
 from drmg.certificate.empirical_game import Bounds, EmpiricalGame, certifiable
 from drmg.certificate.facts import Facts
 from drmg.certificate.statement import Certificate, certificate_for, value_scale
+from drmg.equilibria.stage import NOTIONS
 from drmg.kernels.arrays import Floats
-from drmg.model.environment import named_actions
-from drmg.model.errors import ContradictionError, DrmgError, one_of
+from drmg.model.environment import Environment, named_actions
+from drmg.model.errors import ContradictionError, DrmgError, one_of, whole_number
+from drmg.model.game import MarkovGame
 from drmg.model.growing import GrowingLayout
 from drmg.model.labels import Label
 from drmg.model.layout import Layout, Legal
+from drmg.model.problem import Problem
 from drmg.planning.backward import Decision
 from drmg.planning.valuation import UPPER, Valuation
+from drmg.training.algorithm import Result, Task
 from drmg.training.exploring import Explorer
 from drmg.training.history import proved_figures
 from drmg.training.replanning import Replanner
-from drmg.training.tabular_learner import Assessment, Problem, TabularLearner, problem_of
+from drmg.training.tabular_learner import TabularLearner, not_playable
 from drmg.uncertainty.ball import Ball
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Learner(TabularLearner):
-    """The certified learner, one step at a time, for people who own the loop.
+# Episodes of a known game cost so little that the default budget can be large.
+_SIMULATED_EPISODES = 5_000_000
 
-    Give either `game`, of which it sees no probability, or `actions` (each agent's, by name or in order),
-    `horizon` and `reward_range`. Then call `start`, and `act` and `observe` in turn until `episode_over`.
-    `policy` and `certificate()` may be read at any time, and as often as you like.
 
-    objective: "certificate" explores to narrow the certificate; "regret" to lose little while learning.
+class Certified(TabularLearner):
+    """objective: "certificate" explores to narrow the certificate; "regret" to lose little while learning.
+
     stationary: whether steps share counts. By default they do, unless the game is known to change with the step.
     The other settings are the facts that you can declare: see `drmg.learn`.
     """
 
     def __init__(
         self,
-        ball: Ball,
-        game: Any = None,
+        task: Task,
         *,
-        actions: Mapping[str, Sequence[Label]] | Legal | None = None,
-        horizon: int | None = None,
-        reward_range: Any = None,
-        discount: float | None = None,
-        equilibrium: str = "cce",
-        seed: int = 0,
         objective: str = "certificate",
         confidence: float = 0.95,
         min_probability: float | None = None,
-        states: int | None = None,
+        states: Any = None,
         fixed_rewards: bool = False,
         noisy_rewards: bool = False,
         stationary: bool | None = None,
     ) -> None:
-        self._steps_tested = 0
-        self.declared_states = states
+        certifiable(task.ball)
         self.facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
-        if game is None and actions is not None and horizon is not None and reward_range is not None:
-            game = Problem(*named_actions(actions), horizon, reward_range, 1.0 if discount is None else discount)
-        elif game is None or any(part is not None for part in (actions, horizon, reward_range, discount)):
-            raise DrmgError("give either a game, or all of actions=, horizon= and reward_range=")
-        super().__init__(
-            problem_of(game, certifiable(ball)), ball, equilibrium, seed, stationary=stationary, noisy=noisy_rewards
-        )
+        super().__init__(task, stationary=stationary, noisy=noisy_rewards)
+        self.declared_states = states
+        self._steps_tested = 0
         if one_of("objective", objective, ("certificate", "regret")) == "regret":
             self.strategy = Replanner(self._optimistic_recipe, every_episode=False)
         else:
             self.strategy = Explorer(self.space)
 
+    @classmethod
+    def default_episodes(cls, problem: Problem, settings: Mapping[str, Any]) -> int:
+        cheap = problem.known_layout is not None and settings.get("objective") != "regret"
+        return _SIMULATED_EPISODES if cheap else super().default_episodes(problem, settings)
+
     def certificate(self) -> Certificate:
         """What is proved about `policy` as it stands."""
-        return self.certificate_of(self.assess())
+        return self.certificate_of(self.result())
 
     def log(self) -> "pd.DataFrame":
         """Every step observed, as a log table. It stays readable after a contradiction."""
@@ -90,11 +86,11 @@ class Learner(TabularLearner):
         counts = self.counts
         if isinstance(self.space, GrowingLayout):
             wider = self.space.widened()
-            problem = replace(problem, layout=wider.layout)
+            problem = replace(problem, known_layout=wider.layout)
             counts = cast(Counts, wider.data)
         logged = (FAIR_LOG, SAME_GAME) if self.stream_offset else ()
         return EmpiricalGame(
-            problem, counts, self.ball, self.equilibrium, self.facts, self.starts, self._known is None, logged
+            problem, counts, self.task.ball, self.task.equilibrium, self.facts, self.starts, self._known is None, logged
         )
 
     def _test_assumptions(self) -> None:
@@ -110,33 +106,79 @@ class Learner(TabularLearner):
                 raise
             self._steps_tested = len(self.step_log)
 
-    def certificate_of(self, assessment: Assessment, target_gap: float | None = None) -> Certificate:
+    def certificate_of(self, result: Result) -> Certificate:
         self._test_assumptions()
         empirical = self.empirical()
-        return certificate_for(empirical, empirical.filled_in(assessment.policy), target_gap)
+        return certificate_for(empirical, empirical.filled_in(result.policy.to_policy()), self.task.target_gap)
 
-    def assess(self) -> Assessment:
-        return self._assessed(self.empirical())[0]
+    def result(self) -> Result:
+        return self._with_play(self._certified(self.empirical())[0])
 
-    def _assessed(self, empirical: EmpiricalGame) -> tuple[Assessment, Bounds]:
+    def _certified(self, empirical: EmpiricalGame) -> tuple[Result, Bounds]:
         policy, _ = empirical.guess()
         bounds = empirical.bounds(policy)
         figures = proved_figures(self.space.agents, bounds.gap, bounds.values)
         # The true values lie between the two bounds, so none is nearer to 0 than this.
         surely = np.maximum(bounds.values, np.minimum(bounds.highest, 0.0))
         settled = max(bounds.gap, (bounds.highest - bounds.values).max()) <= 0.01 * value_scale(empirical, surely)
-        return Assessment(empirical.to_hand_over(policy), bounds.gap, figures, settled), bounds
+        return Result(empirical.to_hand_over(policy), figures, bounds.gap, settled), bounds
 
-    def _look_back(self) -> Assessment:
+    def _plan(self) -> Result:
         self._test_assumptions()
         empirical = self.empirical()
-        assessment, bounds = self._assessed(empirical)
+        result, bounds = self._certified(empirical)
         if isinstance(self.strategy, Explorer):
             self.strategy.aim(self.space, self.counts, row_widths(empirical, bounds))
         else:
             self.strategy.plan_afresh(self.space)
-        return assessment
+        return self._with_play(result)
 
     def _optimistic_recipe(self) -> tuple[Layout, Valuation, Decision, Floats]:
         empirical = self.empirical()
         return empirical.layout, *empirical.guessing(UPPER), empirical.start
+
+
+class Learner(Certified):
+    """The certified learner, one step at a time, for people who own the loop.
+
+    Give either `game`, or `actions` (each agent's, by name or in order), `horizon` and `reward_range`. Of a game it is
+    told the states, legal actions, start distribution and reward table. Then call `start`, and `act` and `observe`
+    in turn until `episode_over`. `policy` and `certificate()` may be read at any time, and as often as you like.
+    The settings are those of "certified" in `drmg.learn`.
+
+    >>> import drmg
+    >>> learner = drmg.Learner(drmg.KL(0.1), actions={"me": ["low", "high"]}, horizon=1, reward_range=(0, 1))
+    >>> for _ in range(200):
+    ...     learner.start("here")
+    ...     learner.observe(float(learner.act() == ("high",)), "there", terminated=True)
+    >>> learner.policy.act(0, "here")
+    ('high',)
+    """
+
+    def __init__(
+        self,
+        ball: Ball,
+        game: Any = None,
+        *,
+        actions: Mapping[str, Sequence[Label]] | Legal | None = None,
+        horizon: int | None = None,
+        reward_range: Any = None,
+        discount: float | None = None,
+        equilibrium: str = "cce",
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        if game is None and actions is not None and horizon is not None and reward_range is not None:
+            agents, own = named_actions(actions)
+            problem = Problem.declared(tuple(agents), own, horizon, reward_range, 1.0 if discount is None else discount)
+        elif game is None or any(part is not None for part in (actions, horizon, reward_range, discount)):
+            raise DrmgError("give either a game, or all of actions=, horizon= and reward_range=")
+        elif isinstance(game, MarkovGame):
+            problem = Problem.of_game(game, certifiable(ball).may_leave_support)
+        elif isinstance(game, Environment):
+            problem = Problem.of_environment(game)
+        else:
+            raise not_playable(game)
+        certifiable(ball).check_agents(problem.agents)
+        task = Task(problem, ball, one_of("equilibrium", equilibrium, NOTIONS), whole_number("seed", seed))
+        super().__init__(task, **settings)

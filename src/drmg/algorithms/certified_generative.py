@@ -1,18 +1,19 @@
 """The default generative learner: it spends samples where its certificate is widest, and stops at a target."""
 
-from functools import partial
-
 import numpy as np
 
 from drmg.certificate.attribution import row_widths
-from drmg.certificate.empirical_game import EmpiricalGame, certifiable
+from drmg.certificate.empirical_game import Bounds, EmpiricalGame, certifiable
 from drmg.certificate.facts import Facts
-from drmg.certificate.statement import certificate_for
+from drmg.certificate.statement import Certificate, certificate_for
+from drmg.io.archive import array_in
 from drmg.kernels.arrays import Floats, Ints, ints
 from drmg.model.errors import one_of
-from drmg.training.course import Checkpoint, Course, Task
+from drmg.training.algorithm import Algorithm, Memory, Result, Task
+from drmg.training.draws import Draws
 from drmg.training.history import proved_figures
 from drmg.training.row_counts import RowCounts
+from drmg.training.run import Run
 
 # Each round adds this share to the samples.
 _GROWTH = 0.1
@@ -24,40 +25,76 @@ _EVEN_SHARE = 0.002
 _MEMORY = 0.5
 
 
-def certified_generative(
-    task: Task,
-    *,
-    allocation: str = "needs",
-    confidence: float = 0.95,
-    min_probability: float | None = None,
-    fixed_rewards: bool = False,
-    noisy_rewards: bool = False,
-    stationary: bool | None = None,
-) -> Course:
+class CertifiedGenerative(Algorithm):
     """The confidence sets hold at all times, so choosing rows by the data and stopping early cost no validity."""
-    aimed = one_of("allocation", allocation, ("needs", "equal")) == "needs"
-    facts, ball = Facts(confidence, min_probability, None, fixed_rewards, noisy_rewards), certifiable(task.ball)
-    drawn_rows = RowCounts(task.sampler, stationary=stationary, noisy=noisy_rewards)
-    drawn_rows.take_equally(min(task.budget, drawn_rows.rows))
-    strength = np.zeros(drawn_rows.rows)
-    while True:
-        empirical = EmpiricalGame(drawn_rows.problem, drawn_rows.counts, ball, task.equilibrium, facts)
+
+    access = "generative"
+    stops_at_target = True
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        allocation: str = "needs",
+        confidence: float = 0.95,
+        min_probability: float | None = None,
+        fixed_rewards: bool = False,
+        noisy_rewards: bool = False,
+        stationary: bool | None = None,
+    ) -> None:
+        super().__init__(task)
+        certifiable(task.ball)
+        self._aimed = one_of("allocation", allocation, ("needs", "equal")) == "needs"
+        self._facts = Facts(confidence, min_probability, None, fixed_rewards, noisy_rewards)
+        self._drawn = RowCounts(task.problem, stationary=stationary, noisy=noisy_rewards)
+        self.shares_counts = self._drawn.shared
+        self._strength = np.zeros(self._drawn.rows)
+        self._reviewed: tuple[EmpiricalGame, Bounds] | None = None
+        self.next_review = min(task.budget, self._drawn.rows)
+
+    def learn(self, source: Draws, most: int) -> None:
+        """One round. The first draws once from every row."""
+        if not self._aimed or self._reviewed is None:
+            self._drawn.take_equally(source, most)
+            return
+        drawn = self._drawn.visits + _HEAD_START
+        wanted = row_widths(*self._reviewed) * drawn
+        self._strength = _MEMORY * self._strength + (1 - _MEMORY) * (wanted / wanted.mean() if wanted.any() else 1.0)
+        self._drawn.take(source, _top_up(drawn, np.sqrt(self._strength + _EVEN_SHARE), most))
+
+    def result(self) -> Result:
+        return self._certified(self._empirical())[0]
+
+    def review(self, spent: int) -> Result:
+        empirical = self._empirical()
+        result, bounds = self._certified(empirical)
+        self._reviewed = empirical, bounds
+        self.next_review = min(self.task.budget, spent + max(int(_GROWTH * spent), self._drawn.rows // 2, 16))
+        return result
+
+    def certificate_of(self, result: Result) -> Certificate:
+        empirical = self._empirical()
+        return certificate_for(empirical, empirical.filled_in(result.policy.to_policy()), self.task.target_gap)
+
+    def memory(self) -> Memory:
+        return self._drawn.memory() | {"strength": self._strength}
+
+    def restore(self, run: Run) -> None:
+        self._drawn.restore(run.memory)
+        self._strength = array_in(run.memory, "strength", float, self._strength.shape, 0)
+        if self._drawn.counts.samples >= self._drawn.rows:
+            self.next_review = 0
+
+    def _empirical(self) -> EmpiricalGame:
+        return EmpiricalGame(
+            self._drawn.problem, self._drawn.counts, self.task.ball, self.task.equilibrium, self._facts
+        )
+
+    @staticmethod
+    def _certified(empirical: EmpiricalGame) -> tuple[Result, Bounds]:
         policy, _ = empirical.guess()
         bounds = empirical.bounds(policy)
-        figures = proved_figures(policy.agents, bounds.gap, bounds.values)
-        on_target = task.target_gap is not None and bounds.gap <= task.target_gap
-        yield Checkpoint(policy, figures, 0, partial(certificate_for, empirical, policy, task.target_gap), on_target)
-        spent = drawn_rows.counts.samples
-        more = min(task.budget - spent, max(int(_GROWTH * spent), drawn_rows.rows // 2, 16))
-        if on_target or more == 0:
-            return
-        if aimed:
-            drawn = drawn_rows.visits + _HEAD_START
-            wanted = row_widths(empirical, bounds) * drawn
-            strength = _MEMORY * strength + (1 - _MEMORY) * (wanted / wanted.mean() if wanted.any() else 1.0)
-            drawn_rows.take(_top_up(drawn, np.sqrt(strength + _EVEN_SHARE), more))
-        else:
-            drawn_rows.take_equally(more)
+        return Result(policy, proved_figures(policy.agents, bounds.gap, bounds.values), bounds.gap), bounds
 
 
 def _top_up(drawn: Floats, shares: Floats, more: int) -> Ints:

@@ -18,7 +18,7 @@ class MultiNashVI(Mornavi):
     default_constants: ClassVar[dict[str, float]] = {"c": 1.0}
 
     def _planning_ball(self) -> Ball:
-        return self.ball.with_radius(0.0)
+        return self.task.ball.with_radius(0.0)
 
     def _bonus(self, layout: Layout, span: Floats, logarithm: float) -> Floats:
         bonus = np.zeros((len(span), BONUS_TERMS))

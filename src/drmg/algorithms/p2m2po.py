@@ -13,18 +13,26 @@ import math
 
 from drmg.certificate.logged import Logged
 from drmg.model.errors import one_of
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
+from drmg.training.algorithm import Task
+from drmg.training.offline_algorithm import CountingOffline
 from drmg.training.pessimism import likely_errors, safest, sets_of_size
 
 
-def p2m2po(logged: Logged, *, constants: str = "practical") -> Policy:
+class P2m2po(CountingOffline):
     """For a row with N visits and B outcomes, the region's radius is B / 2(N − B), about the estimate's own error.
 
     constants="theory" makes it S log(S A H n / δ) / (N − B) for n episodes, and always allows unseen outcomes.
     """
-    empirical, layout = logged.empirical, logged.empirical.layout
-    if one_of("constants", constants, ("practical", "theory")) == "practical":
-        return safest(empirical, likely_errors(empirical, margin=0.0))
-    states, failure = len(layout.states), 1 - empirical.facts.confidence
-    events = states * int(layout.choices.max()) * layout.horizon * logged.log.episodes
-    return safest(empirical, sets_of_size(empirical, states * math.log(events / failure)))
+
+    def __init__(self, task: Task, *, constants: str = "practical") -> None:
+        super().__init__(task)
+        self._theory = one_of("constants", constants, ("practical", "theory")) == "theory"
+
+    def solve(self, logged: Logged) -> TabularPolicy:
+        empirical, layout = logged.empirical, logged.empirical.layout
+        if not self._theory:
+            return safest(empirical, likely_errors(empirical, margin=0.0))
+        states, failure = len(layout.states), 1 - empirical.facts.confidence
+        events = states * int(layout.choices.max()) * layout.horizon * logged.log.episodes
+        return safest(empirical, sets_of_size(empirical, states * math.log(events / failure)))

@@ -7,20 +7,23 @@ import numpy as np
 
 from drmg.certificate.counts import Counts
 from drmg.equilibria.swap_bandit import bear_loss, choose_play
+from drmg.io.archive import array_in, require
 from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH
 from drmg.model import limits
-from drmg.model.errors import flag, one_of, whole_number
+from drmg.model.errors import DrmgError, flag, one_of, whole_number
+from drmg.model.layout import Layout
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.rows import Rows, pick
 from drmg.planning.confidence_sets import HIGH, LOW
-from drmg.planning.passes import new_valuation
 from drmg.planning.row_values import value_rows
+from drmg.planning.tabular import new_valuation
 from drmg.planning.valuation import NextValues, new_row_scratch
-from drmg.training.course import Checkpoint, Course, Task
+from drmg.training.algorithm import NEVER, Algorithm, Memory, Result, Task
+from drmg.training.draws import Draws, Outcomes
 from drmg.training.history import by_agent
-from drmg.training.sampling import Draws
+from drmg.training.run import Run
 
 # Practical losses are scaled by the targets' noise, with this share of the reward range added so that one draw
 # cannot bury an action. Then the practical implicit exploration, as a share of the theory's.
@@ -28,6 +31,7 @@ _LEAST_NOISE, _EXPLORATION = 0.1, 0.5
 # The practical bonus, in units of the reward range times Aᵢ / √t.
 _OPTIMISM = 0.03
 _DRAWS_IN_A_CALL = 1 << 18
+_BATCHES_IN_A_CALL = 64
 _THEORY_FAILURE = 0.05
 
 
@@ -45,6 +49,11 @@ class _Step(NamedTuple):
     play: Floats  # (states, agents, most options)
 
 
+_LEARNED = ("visits", "unclipped", "values", "mean", "variance", "losses", "play")
+# The states that a batch acted in at one step, the weight left to earlier batches there, and the play.
+_Entry = tuple[Ints, Floats, Floats]
+
+
 class _Constants(NamedTuple):
     theory: bool
     horizon: float
@@ -52,66 +61,141 @@ class _Constants(NamedTuple):
     bonus: Floats  # (agents,): times Aᵢ / √t
 
 
-def v_learning(
-    task: Task, *, constants: str = "practical", oracle_samples: int | None = None, noisy_rewards: bool = False
-) -> Course:
-    """Yields the result each time that the episodes have doubled. docs/algorithms.md gives the formulas."""
-    task.refuse_target()
-    task.require_notion("cce", "ce")
-    theory = one_of("constants", constants, ("practical", "theory")) == "theory"
-    extra = None if oracle_samples is None else whole_number("oracle_samples", oracle_samples, 0, _DRAWS_IN_A_CALL - 1)
-    sampler, outline, rng = task.sampler, task.sampler.outline, task.sampler.learner_rng
-    (_, agents, widest), horizon, states = outline.menus.shape, outline.frame.horizon, len(outline.frame.states)
-    limits.refuse_past(limits.MOST_DENSE_ENTRIES, float(horizon) * states * agents * widest**2, "V-learning's losses")
-    if extra is None and not task.ball.radii(outline.agents).any():
-        extra = 0
+class VLearning(Algorithm):
+    """It is reviewed each time that the episodes have doubled. docs/algorithms.md gives the formulas."""
 
-    span = np.maximum(np.ptp(sampler.value_limits()[-2], axis=0), 1e-100)
-    most_actions = np.maximum(outline.options.max(axis=0), 1.0)
-    logarithm = np.log(float(agents) * task.budget * horizon * states * most_actions**2 / _THEORY_FAILURE)
-    optimism = np.sqrt(horizon**3 * logarithm) if theory else _OPTIMISM
-    chosen = _Constants(theory, float(horizon), horizon * span, span * optimism)
-    steps = [_new_step(task, step) for step in range(horizon)]
-    aheads = [*(each.values for each in steps[1:]), np.zeros((states, agents))]
-    oracle, choose, learn = (_Oracle(task, noisy=flag("noisy_rewards", noisy_rewards)), direct(_choose), direct(_learn))
-    keep, advice, thresholds = np.ones(states), np.zeros((widest, widest)), np.cumsum(sampler.initial)
-    entries: list[tuple[Ints, Floats, Floats]] = []
-    sizes, played = [], 0
+    needs_draws = True
+    equilibria = ("cce", "ce")
+    plans_by_budget = True
+    shares_counts = False
 
-    for stop in sorted({task.budget >> halvings for halvings in range(max(1, task.budget.bit_length() - 6))}):
-        while played < stop:
-            draws = 1 + (3 + int(math.cbrt(played) / 2) if extra is None else extra)
+    def __init__(
+        self,
+        task: Task,
+        *,
+        constants: str = "practical",
+        oracle_samples: int | None = None,
+        noisy_rewards: bool = False,
+    ) -> None:
+        super().__init__(task)
+        layout = self._layout = task.problem.layout.with_individuals()
+        horizon = layout.horizon
+        states = len(layout.states)
+        _, agents, widest = layout.menus.shape
+        theory = one_of("constants", constants, ("practical", "theory")) == "theory"
+        limits.refuse_past(
+            limits.MOST_DENSE_ENTRIES, float(horizon) * states * agents * widest**2, "V-learning's losses"
+        )
+        self._extra_draws = None if task.ball.radii(layout.agents).any() else 0
+        if oracle_samples is not None:
+            self._extra_draws = whole_number("oracle_samples", oracle_samples, 0, _DRAWS_IN_A_CALL - 1)
+
+        value_limits = task.problem.value_limits()
+        span = np.maximum(np.ptp(value_limits[-2], axis=0), 1e-100)
+        most_actions = np.maximum(layout.options.max(axis=0), 1.0)
+        logarithm = np.log(float(agents) * task.budget * horizon * states * most_actions**2 / _THEORY_FAILURE)
+        optimism = np.sqrt(horizon**3 * logarithm) if theory else _OPTIMISM
+        self._constants = _Constants(theory, float(horizon), horizon * span, span * optimism)
+        self._steps = [_new_step(layout, step, floats(value_limits[step])) for step in range(horizon)]
+        self._aheads = [*(each.values for each in self._steps[1:]), np.zeros((states, agents))]
+        self._oracle = _Oracle(task, layout, noisy=flag("noisy_rewards", noisy_rewards))
+        self._keep = np.ones(states)
+        self._advice = np.zeros((widest, widest))
+        self._thresholds = np.cumsum(task.problem.start)
+        self._entries: list[_Entry] = []  # one for each batch and step
+        self._sizes: list[int] = []
+        self._played = 0
+        self.next_review = self._review_after(0)
+
+    def learn(self, source: Draws, most: int) -> None:
+        stop = self._played + most
+        for _ in range(_BATCHES_IN_A_CALL):
+            root = math.cbrt(self._played)
+            draws = 1 + (3 + int(root / 2) if self._extra_draws is None else self._extra_draws)
             # Batches spare Python calls. Much larger ones, such as √k, make play circle around mixed equilibria.
-            size = 1 if theory else min(stop - played, max(4, int(math.cbrt(played))), _DRAWS_IN_A_CALL // draws)
-            here = ints(np.searchsorted(thresholds, rng.random(size) * thresholds[-1], side="right"))
-            for step, held in enumerate(steps):
-                here = here[held.options[here, 0] > 0]
-                seen, kept, play = np.empty(len(here), np.int64), np.empty(len(here)), held.play[here]
-                found = 0
-                if len(here):
-                    places = np.empty((len(here), agents), np.int64)
-                    choose(held.options, held.play, here, rng.random(places.shape), places)
-                    drawn = sampler.draw(step, here, places, draws)
-                    targets = oracle.targets(drawn, draws, aheads[step])
-                    found = learn(held, chosen, here, places, targets, keep, advice, seen, kept, play)
-                    here = ints(drawn[0][::draws])
-                entries.append((seen[:found].copy(), kept[:found].copy(), play[:found].copy()))
-            sizes.append(size)
-            played += size
-            if len(sizes) % 64 == 0:
-                yield played
-        first = starts_of([len(entry[0]) for entry in entries])
-        visits = Visits(first, *(np.concatenate(parts) for parts in zip(*entries, strict=True)))
-        start = np.append(sizes, 0) / played if theory else np.append(np.zeros(len(sizes)), 1.0)
-        figures = by_agent("estimate", outline.agents, sampler.initial @ steps[0].values)
-        yield Checkpoint(ReplayPolicy(outline, visits, start), figures, played)
+            size = (
+                1 if self._constants.theory else min(stop - self._played, max(4, int(root)), _DRAWS_IN_A_CALL // draws)
+            )
+            self._entries += self._play_batch(source, size, draws)
+            self._sizes.append(size)
+            self._played += size
+            if self._played == stop:
+                return
+
+    def spent(self, episodes: int, samples: int) -> tuple[int, int]:
+        return self._played, samples
+
+    def review(self, spent: int) -> Result:
+        self.next_review = self._review_after(spent)
+        return self.result()
+
+    def result(self) -> Result:
+        if not self._sizes:
+            raise DrmgError("v-learning has no policy before its first episodes are over")
+        first = starts_of([len(entry[0]) for entry in self._entries])
+        visits = Visits(first, *(np.concatenate(parts) for parts in zip(*self._entries, strict=True)))
+        if self._constants.theory:
+            start = np.append(self._sizes, 0) / self._played
+        else:
+            start = np.append(np.zeros(len(self._sizes)), 1.0)
+        figures = by_agent("estimate", self._layout.agents, self.task.problem.start @ self._steps[0].values)
+        return Result(ReplayPolicy(self._layout, visits, start), figures)
+
+    def memory(self) -> Memory:
+        """The entries are in the policy."""
+        learned = {name: np.array([getattr(held, name) for held in self._steps]) for name in _LEARNED}
+        return learned | {"rng": self.rng.bit_generator.state, "sizes": ints(self._sizes), "next": self.next_review}
+
+    def restore(self, run: Run) -> None:
+        memory = run.memory
+        for name in _LEARNED:
+            arrays = [getattr(held, name) for held in self._steps]
+            for array, saved in zip(
+                arrays, array_in(memory, name, float, (len(arrays), *arrays[0].shape)), strict=True
+            ):
+                array[...] = saved
+        self.rng.bit_generator.state = memory["rng"]
+        self._sizes = array_in(memory, "sizes", np.int64, (-1,), 1).tolist()
+        self._played = sum(self._sizes)
+        self.next_review = whole_number("next review", memory["next"], 1, NEVER)
+        assert isinstance(run.policy, ReplayPolicy)
+        first, *parts = run.policy.visits
+        self._entries = list(zip(*(np.split(part, first[1:-1]) for part in parts), strict=True))
+        require(len(self._entries) == len(self._sizes) * len(self._steps), "the batches do not fit the policy")
+
+    def _review_after(self, played: int) -> int:
+        budget = self.task.budget
+        stops = (budget >> halvings for halvings in range(max(1, budget.bit_length() - 6)))
+        return min((stop for stop in stops if stop > played), default=NEVER)
+
+    def _play_batch(self, source: Draws, size: int, draws: int) -> list[_Entry]:
+        entries = []
+        here = ints(np.searchsorted(self._thresholds, self.rng.random(size) * self._thresholds[-1], side="right"))
+        for step, held in enumerate(self._steps):
+            here = here[held.options[here, 0] > 0]
+            seen = np.empty(len(here), np.int64)
+            kept = np.empty(len(here))
+            play = held.play[here]
+            found = 0
+            if len(here):
+                places = np.empty((len(here), held.options.shape[1]), np.int64)
+                _choose_directly(held.options, held.play, here, self.rng.random(places.shape), places)
+                drawn = source.of_places(step, here, places, draws)
+                targets = self._oracle.targets(drawn, draws, self._aheads[step])
+                found = _learn_directly(
+                    held, self._constants, here, places, targets, self._keep, self._advice, seen, kept, play
+                )
+                here = ints(drawn[0][::draws])
+            entries.append((seen[:found].copy(), kept[:found].copy(), play[:found].copy()))
+        return entries
 
 
-def _new_step(task: Task, step: int) -> _Step:
-    outline, bounds = task.sampler.outline, floats(task.sampler.value_limits()[step])
-    nodes = outline.nodes_at(step)
-    options, play = ints(outline.options[nodes]), floats(outline.uniform_play(nodes))
-    optimistic, losses = floats(bounds[HIGH] * (options > 0)), np.zeros((*play.shape, play.shape[2]))
+def _new_step(layout: Layout, step: int, bounds: Floats) -> _Step:
+    nodes = layout.nodes_at(step)
+    options = ints(layout.options[nodes])
+    play = floats(layout.uniform_play(nodes))
+    optimistic = floats(bounds[HIGH] * (options > 0))
+    losses = np.zeros((*play.shape, play.shape[2]))
     mean, variance = np.zeros((2, *options.shape))
     return _Step(options, bounds, np.zeros(len(nodes)), optimistic.copy(), optimistic, mean, variance, losses, play)
 
@@ -119,28 +203,34 @@ def _new_step(task: Task, step: int) -> _Step:
 class _Oracle:
     """σ̂: the worst case around the frequencies of a step's own outcome and some more draws of the same row."""
 
-    def __init__(self, task: Task, *, noisy: bool) -> None:
-        outline, self._noisy, agents = task.sampler.outline, noisy, len(task.sampler.outline.agents)
-        self._rows = Counts(0, agents).rows(0)
-        alone = new_valuation(outline.frame, self._rows, task.ball.with_radius(0), task.sampler.discount)
-        self._valuation = alone._replace(ball=task.ball.for_kernels(outline.agents), owner=np.arange(agents))
-        self._shape, self._value = (0, 0), direct(value_rows)
+    def __init__(self, task: Task, layout: Layout, *, noisy: bool) -> None:
+        agents = len(layout.agents)
+        self._noisy = noisy
+        valuation = new_valuation(layout, Counts(0, agents).rows(0), task.ball, task.problem.discount, own_rows=False)
+        self._valuation = valuation._replace(owner=np.arange(agents))
+        self._shape = (0, 0)
+        self._value = direct(value_rows)
         # A KL ball never looks at the worst state.
-        self._extremes, self._nothing = np.zeros((2, agents)), np.zeros((0, 0))
+        self._extremes = np.zeros((2, agents))
+        self._nothing = np.zeros((0, 0))
 
-    def targets(self, drawn: Draws, draws: int, ahead: Floats) -> Floats:
+    def targets(self, drawn: Outcomes, draws: int, ahead: Floats) -> Floats:
         """(agents, at least the episodes): y = σ̂(r + V)."""
-        (following, rewards), count = drawn, len(drawn[0]) // draws
+        following, rewards = drawn
+        count = len(following) // draws
         if draws != self._shape[1] or count > self._shape[0]:
-            self._shape, self._scratch = (2 * count + WIDTH, draws), new_row_scratch(draws, rewards.shape[1])
-            self._starts, self._ones = np.arange(self._shape[0] + 1) * draws, np.ones(self._shape[0] * draws)
+            self._shape = (2 * count + WIDTH, draws)
+            self._scratch = new_row_scratch(draws, rewards.shape[1])
+            self._starts = np.arange(self._shape[0] + 1) * draws
+            self._ones = np.ones(self._shape[0] * draws)
         rows = Rows(self._starts[:-1], self._starts[1:], following, self._ones, rewards)
         if self._noisy:
             counts = Counts(count, rewards.shape[1], noisy=True)
             counts.add(np.arange(count).repeat(draws), following, rewards)
             rows = counts.rows(count)
         groups = np.minimum(np.arange(count + -count % WIDTH), count - 1).reshape(-1, WIDTH)
-        payoffs, next_values = np.empty((1, rewards.shape[1], groups.size)), NextValues(0, ahead, self._extremes)
+        payoffs = np.empty((1, rewards.shape[1], groups.size))
+        next_values = NextValues(0, ahead, self._extremes)
         self._value(self._valuation._replace(rows=rows), next_values, groups, self._scratch, payoffs, self._nothing)
         return np.asarray(payoffs[0])
 
@@ -202,3 +292,7 @@ def _learn(
             step_size /= constants.scale[agent] if constants.theory else noise
             choose_play(held.losses[state, agent], count, step_size, advice, held.play[state, agent])
     return found
+
+
+_choose_directly = direct(_choose)
+_learn_directly = direct(_learn)

@@ -18,9 +18,9 @@ from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, i
 from drmg.kernels.compiling import inline, kernel
 from drmg.model import limits
 from drmg.model.coded import distinct
-from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
 from drmg.model.layout import Layout
+from drmg.model.problem import Problem
 from drmg.model.rows import Rows, same_rewards
 
 FALSE_ALARM = 1e-6
@@ -50,7 +50,7 @@ class Pairs(NamedTuple):
 
 
 def check_assumptions(
-    problem: Briefing, counts: Counts, row: Ints, step: Any, next_state: Any, rewards: Floats, follows: Flags
+    problem: Problem, counts: Counts, row: Ints, step: Any, next_state: Any, rewards: Floats, follows: Flags
 ) -> None:
     """Raise ContradictionError if these steps, all of them among `counts`, show that a context matters.
 
@@ -135,7 +135,7 @@ def _likeliest(owner: Ints | Indices, times: Floats) -> Floats:
 
 
 def _outcomes(
-    problem: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats
+    problem: Problem, counts: Counts, row: Ints, next_state: Any, rewards: Floats
 ) -> tuple[Indices, Ints, Floats]:
     """A number for each step's outcome, then each outcome's row and count."""
     count, noisy = problem.layout.row_count, len(counts.tally.squares) > 0

@@ -26,7 +26,8 @@ from drmg.kernels.compiling import inline, kernel
 from drmg.model.rows import Rows
 from drmg.model.stages import Stages
 from drmg.model.support import Support
-from drmg.planning.passes import next_values_of, row_payoffs
+from drmg.planning.bellman import next_values_of
+from drmg.planning.tabular import row_payoffs
 from drmg.planning.valuation import KNOWN
 
 # How near the extreme a deviation, or a state, must be to draw flow: shares of the gap for each step.

@@ -13,7 +13,6 @@ from drmg.certificate.empirical_game import EmpiricalGame, certifiable
 from drmg.certificate.facts import Facts, shares_counts
 from drmg.certificate.logged import Table, as_frame, examine
 from drmg.certificate.statement import Certificate, certificate_for
-from drmg.equilibria.stage import CCE
 from drmg.io.columns import naming_source
 from drmg.io.log_layout import Moves, allow_moves, choices_in, layout_of, listed_labels, menus_of, moves_of
 from drmg.io.log_table import log_from_table
@@ -23,7 +22,7 @@ from drmg.model import limits
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Layout
 from drmg.model.mixture import MixturePolicy
-from drmg.model.policy import Entries, Policy
+from drmg.model.policy import Entries, TabularPolicy
 from drmg.model.replay import ReplayPolicy
 from drmg.planning.evaluation import policy_for
 from drmg.uncertainty.ball import Ball
@@ -57,8 +56,8 @@ def certify(
     if isinstance(policy, pd.DataFrame | str | os.PathLike):
         policy = policy_from_table(as_frame(policy), None, horizon, listed)
     elif isinstance(policy, MixturePolicy | ReplayPolicy):
-        policy = policy_for(policy.outline.layout, policy, CCE)
-    if isinstance(policy, Policy):
+        policy = policy.on(policy.layout)
+    if isinstance(policy, TabularPolicy):
         listed += [policy.layout.states, *policy.layout.actions]
     with naming_source(frame := as_frame(log)):
         steps = log_from_table(frame, horizon, shared=shares_counts(stationary), listed=listed)
@@ -79,7 +78,7 @@ def certify(
     return certificate_for(empirical, played)
 
 
-def _completed(layout: Layout, moves: Moves, silent: Flags) -> Policy:
+def _completed(layout: Layout, moves: Moves, silent: Flags) -> TabularPolicy:
     """The moves as a policy. With no data where it is silent, any one joint action has the widest bounds there."""
     nodes = layout.nodes(moves.step, moves.state)
     choice = choices_in(layout, nodes, moves.actions)
@@ -91,7 +90,7 @@ def _completed(layout: Layout, moves: Moves, silent: Flags) -> Policy:
     step, state = np.nonzero(silent)
     filling = step, state, np.zeros_like(step), np.ones(len(step))
     parts = zip((moves.step, moves.state, choice, moves.probability), filling, strict=True)
-    return Policy.from_entries(layout, Entries._make(map(np.concatenate, parts)))
+    return TabularPolicy.from_entries(layout, Entries._make(map(np.concatenate, parts)))
 
 
 @dataclass(frozen=True, eq=False)

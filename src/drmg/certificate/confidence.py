@@ -11,8 +11,9 @@ from drmg.certificate.counts import Counts
 from drmg.certificate.facts import Facts
 from drmg.kernels.arrays import Floats, floats
 from drmg.kernels.compiling import kernel
-from drmg.model.environment import Briefing, steps_to_come
+from drmg.model.environment import steps_to_come
 from drmg.model.errors import ContradictionError
+from drmg.model.problem import Problem
 from drmg.model.rows import Rows
 from drmg.planning.confidence_sets import HIGH, LOW, ConfidenceSets
 
@@ -22,7 +23,7 @@ _NOVELTY = 0.5
 ANY_DISTRIBUTION = 50.0
 
 
-def row_budget(problem: Briefing, counts: Counts, facts: Facts, *, discovered: bool) -> float:
+def row_budget(problem: Problem, counts: Counts, facts: Facts, *, discovered: bool) -> float:
     """log(1 / δ_row). The start distribution counts as one more row."""
     if discovered:
         # The j-th row visited has the share 1/log(j + e − 1) − 1/log(j + e). None has less than the latest.
@@ -58,7 +59,7 @@ def _fill_slacks(rows: Rows, budget: float, slack: Floats) -> None:
 
 
 def confidence_sets(
-    problem: Briefing, counts: Counts, facts: Facts, budget: float, *, open_world: bool
+    problem: Problem, counts: Counts, facts: Facts, budget: float, *, open_world: bool
 ) -> ConfidenceSets:
     """Raises ContradictionError where the data rule out a declared fact."""
     rows = counts.rows(problem.layout.row_count)
@@ -71,7 +72,7 @@ def confidence_sets(
     return ConfidenceSets(slack, complete, seen, floats(unseen.swapaxes(1, 2)), outside_values(problem, open_world))
 
 
-def outside_values(problem: Briefing, open_world: bool) -> Floats:
+def outside_values(problem: Problem, open_world: bool) -> Floats:
     """(horizon + 1, 2, players): a state not yet seen may pay anything in the range, and may end at any step."""
     layout = problem.layout
     if not open_world:
@@ -80,7 +81,7 @@ def outside_values(problem: Briefing, open_world: bool) -> Floats:
     return np.asarray(lasting[:, None, None] * problem.player_range(with_zero=True))
 
 
-def _reward_bounds(problem: Briefing, counts: Counts, facts: Facts, budget: float) -> tuple[Floats, Floats]:
+def _reward_bounds(problem: Problem, counts: Counts, facts: Facts, budget: float) -> tuple[Floats, Floats]:
     count, tally = problem.layout.row_count, counts.tally
     seen = np.array([tally.rows.reward] * 2)
     if problem.rewards is not None:
@@ -122,7 +123,7 @@ def _mean_bounds(draws: Floats, mean: Floats, squares: Floats, budget: Floats | 
     return np.asarray(np.clip([mean - margin, mean + margin], limits[LOW], limits[HIGH]))
 
 
-def _check_min_probability(problem: Briefing, counts: Counts, least: float, slack: Floats) -> None:
+def _check_min_probability(problem: Problem, counts: Counts, least: float, slack: Floats) -> None:
     row, position = counts.outcomes(len(slack))
     seen, visits, lengths = (counts.tally.rows.weight[position], counts.tally.visits[row], np.bincount(row)[row])
     share = np.minimum((seen - 1) / np.maximum(visits - lengths, 1), least)

@@ -6,8 +6,8 @@ import numpy as np
 
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, grown, indices, ints, runs
 from drmg.kernels.compiling import direct, inline, kernel
-from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError
+from drmg.model.problem import Problem
 from drmg.model.rows import Rows, same_rewards
 
 # Places in `Tally.totals`.
@@ -157,7 +157,7 @@ class Counts:
         return np.repeat(np.arange(count), rows.stop - rows.start), runs(rows.start, rows.stop - rows.start)
 
 
-def start_frequencies(problem: Briefing, starts: Counts | None) -> Floats:
+def start_frequencies(problem: Problem, starts: Counts | None) -> Floats:
     """(states,): the start distribution, or its estimate from one row of counts."""
     if problem.initial is not None or starts is None:
         return np.asarray(problem.initial)

@@ -5,7 +5,7 @@ import numpy as np
 from drmg.certificate.confidence import outside_values
 from drmg.certificate.empirical_game import EmpiricalGame
 from drmg.kernels.arrays import floats
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
 
 # A doubt is named if it alone accounts for this share of the gap.
 _NOTICEABLE = 0.15
@@ -13,7 +13,7 @@ _NOTICEABLE = 0.15
 _WELL_KNOWN = 30
 
 
-def diagnose(empirical: EmpiricalGame, policy: Policy, gap: float) -> list[str]:
+def diagnose(empirical: EmpiricalGame, policy: TabularPolicy, gap: float) -> list[str]:
     """Plain sentences, each naming a cause and its cure."""
     doubts = _doubts(empirical)
     least = _gap_without(empirical, policy, set(doubts)) if doubts else gap
@@ -74,7 +74,7 @@ def _doubts(empirical: EmpiricalGame) -> dict[str, str]:
     return doubts
 
 
-def _gap_without(empirical: EmpiricalGame, policy: Policy, lifted: set[str]) -> float:
+def _gap_without(empirical: EmpiricalGame, policy: TabularPolicy, lifted: set[str]) -> float:
     sets, layout, present = empirical.sets, empirical.layout, None
     if "unreached" in lifted:
         present = empirical.tried | np.repeat(layout.terminal, layout.layers)

@@ -13,15 +13,16 @@ from drmg.certificate import confidence
 from drmg.certificate.counts import Counts, start_frequencies
 from drmg.certificate.facts import Facts
 from drmg.kernels.arrays import Flags, Floats, indices, ints
-from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError, DrmgError
 from drmg.model.layout import Layout
 from drmg.model.moved_mass import MovedRewards, Transitions, look_fixed, moved_rewards
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
+from drmg.model.problem import Problem
 from drmg.model.support import Support
 from drmg.planning.backward import DEVIATE_OR_OBEY, FOLLOW, GAIN, Decision, Plan
+from drmg.planning.bellman import new_decision, next_values_of, notion_of
 from drmg.planning.confidence_sets import ConfidenceSets
-from drmg.planning.passes import full_pass, new_decision, new_valuation, next_values_of, notion_of, row_payoffs
+from drmg.planning.tabular import full_pass, new_valuation, row_payoffs
 from drmg.planning.valuation import (
     BONUS_TERMS,
     DIFFERENCE,
@@ -66,7 +67,7 @@ class Bounds(NamedTuple):
 class EmpiricalGame:
     """The data at one moment. It caches what it works out, so make a new one after counting more."""
 
-    problem: Briefing
+    problem: Problem
     counts: Counts
     ball: Ball
     equilibrium: str
@@ -166,14 +167,14 @@ class EmpiricalGame:
         valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)
         return valuation, new_decision(self.notion, [FOLLOW] * len(sides), solved, caution=_CAUTION)
 
-    def guess(self, attitude: int = MIDDLE) -> tuple[Policy, Floats]:
+    def guess(self, attitude: int = MIDDLE) -> tuple[TabularPolicy, Floats]:
         """That equilibrium, and its guessed values from the start."""
         valuation, decision = self.guessing(attitude)
         plan = full_pass(self.layout, valuation, decision)
         values = (self.start @ plan.values[0]).reshape(len(decision.rules), -1)[decision.solved_track]
-        return Policy(self.layout, plan.support), values
+        return TabularPolicy(self.layout, plan.support), values
 
-    def bounds(self, policy: Policy, sets: ConfidenceSets | None = None, present: Flags | None = None) -> Bounds:
+    def bounds(self, policy: TabularPolicy, sets: ConfidenceSets | None = None, present: Flags | None = None) -> Bounds:
         """Bounds for a policy in this layout. Other `evidence` or `present` nodes ask "what if", and prove nothing."""
         valuation = self.valuation(method=WITHIN_SETS, sides=_SIDES, sets=sets or self.sets)
         certifiable(self.ball)
@@ -196,14 +197,14 @@ class EmpiricalGame:
         payoffs = row_payoffs(valuation, next_values_of(plan, -1), np.zeros(1, np.int64))
         return payoffs[:, self.layout.stages.seat_start[:-1], 0]
 
-    def to_hand_over(self, policy: Policy) -> Policy:
+    def to_hand_over(self, policy: TabularPolicy) -> TabularPolicy:
         """Where states were discovered, a policy says nothing about those in which nobody has acted."""
         if not self.discovered:
             return policy
         size = indices(np.where(self._untried_cells, 0, policy.support.size))
-        return Policy(self.layout, policy.support._replace(size=size), partial=True)
+        return TabularPolicy(self.layout, policy.support._replace(size=size), partial=True)
 
-    def filled_in(self, policy: Policy) -> Policy:
+    def filled_in(self, policy: TabularPolicy) -> TabularPolicy:
         """The policy in this layout, as it is certified.
 
         Where nobody has acted it plays one joint action. That gives the widest bounds, which hold for any play.
@@ -215,7 +216,7 @@ class EmpiricalGame:
                 indices(np.where(self._untried_cells, 1, size)),
             )
             choice, probability = np.append(choice, np.int32(0)), np.append(probability, 1.0)
-        return Policy(self.layout, Support(first, size, choice, probability))
+        return TabularPolicy(self.layout, Support(first, size, choice, probability))
 
     @cached_property
     def _untried_cells(self) -> Flags:
@@ -223,7 +224,7 @@ class EmpiricalGame:
         return np.asarray(~self.tried.reshape(-1, self.layout.layers).T & (self.layout.choices > 0))
 
 
-def likely_moved_rewards(problem: Briefing, counts: Counts, ball: Ball) -> MovedRewards | None:
+def likely_moved_rewards(problem: Problem, counts: Counts, ball: Ball) -> MovedRewards | None:
     """What moved mass earns: as the learner was told, or else as it would in a table of the outcomes seen."""
     if problem.moved_rewards is not None or not ball.may_leave_support or not counts.samples:
         return problem.moved_rewards

@@ -15,9 +15,10 @@ from drmg.io.log_layout import rows_in
 from drmg.io.log_table import Log
 from drmg.io.tables import read_table
 from drmg.kernels.arrays import Ints
-from drmg.model.environment import Briefing, checked_reward_range
+from drmg.model.environment import checked_reward_range
 from drmg.model.errors import real_number
 from drmg.model.layout import Layout
+from drmg.model.problem import Problem
 from drmg.uncertainty.ball import Ball
 
 Table = pd.DataFrame | str | os.PathLike[str]
@@ -35,7 +36,7 @@ def as_frame(table: Table) -> pd.DataFrame:
     return read_table(table) if isinstance(table, str | os.PathLike) else table
 
 
-def tested_counts(problem: Briefing, log: Log, row: Ints, next_state: Any, rewards: Any, *, noisy: bool) -> Counts:
+def tested_counts(problem: Problem, log: Log, row: Ints, next_state: Any, rewards: Any, *, noisy: bool) -> Counts:
     counts = Counts(problem.layout.row_count, rewards.shape[1], noisy=noisy)
     counts.add(row, next_state, rewards)
     check_assumptions(problem, counts, row, log.step, next_state, rewards, log.follows)
@@ -60,7 +61,7 @@ def examine(
 ) -> Logged:
     """Count a log's steps, test them against the assumptions, and list those."""
     span = checked_reward_range(reward_range, len(log.agents))
-    problem = Briefing(layout, real_number("discount", discount, 0.0, 1.0), span)
+    problem = Problem.of_layout(layout, real_number("discount", discount, 0.0, 1.0), span)
     ball.check_agents(log.agents)
     log = log.within(span)
     row = rows_in(layout, log, log.state, log.actions)

@@ -7,7 +7,7 @@ from drmg.certificate.assumptions import SAME_GAME
 from drmg.certificate.diagnostics import diagnose
 from drmg.certificate.empirical_game import EmpiricalGame
 from drmg.kernels.arrays import Floats
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Certificate:
         return f"{self.statement} {self.explanation}".strip()
 
 
-def certificate_for(empirical: EmpiricalGame, policy: Policy, target_gap: float | None = None) -> Certificate:
+def certificate_for(empirical: EmpiricalGame, policy: TabularPolicy, target_gap: float | None = None) -> Certificate:
     """`policy` must be in the knowledge's layout, and say what to do in every state of it."""
     bounds = empirical.bounds(policy)
     target = 0.05 * value_scale(empirical, bounds.values) if target_gap is None else target_gap

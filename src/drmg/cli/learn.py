@@ -86,18 +86,18 @@ def learn(
 
         game = open_anything(source, horizon, initial, discount, span)
         access = "offline" if isinstance(game, pd.DataFrame) else "generative" if "samples" in settings else "online"
-        chosen = find_algorithm(algorithm or ("dr-cce-lsi" if is_linear(game) else "certified"), access, ball)
+        chosen = find_algorithm(algorithm, access, ball, linear=is_linear(game))
         _refuse_strays(access, {**settings, **given(initial=initial)})
         if access == "offline":
             settings |= log_settings(horizon, span, discount=discount)
-        if chosen.resumable:
+        if access != "offline":
             settings |= given(checkpoint=out and out / RUN, resume=earlier)
         elif resume:
-            raise DrmgError(f"{access} {chosen.name} cannot be resumed, so leave out --resume")
+            raise DrmgError(f"{chosen.name} learns from the log in one go, so leave out --resume")
         # Each worker opens an environment of its own, since not every one can be copied.
         played = partial(open_anything, source, horizon, initial, discount, span) if "workers" in settings else game
         with rescuing(out):
-            run = _run(access, played, ball, algorithm=chosen.name, equilibrium=equilibrium, **settings)
+            run = _run(access, played, ball, algorithm=algorithm, equilibrium=equilibrium, **settings)
         judged = is_known(game) and settings.get("judge", True)
         with rescuing(out, run):
             check = drmg.evaluate(game, run.policy, ball, equilibrium) if judged else None

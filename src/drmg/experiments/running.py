@@ -14,13 +14,13 @@ import drmg
 from drmg.adapters.sources import open_source
 from drmg.experiments.study import Job, located
 from drmg.games.catalogue import GAMES
-from drmg.model.environment import Briefing
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
+from drmg.model.problem import Problem
 from drmg.planning.evaluation import evaluate
 from drmg.planning.solution import known_game, solve
 from drmg.training.history import by_agent
-from drmg.training.online import learn
+from drmg.training.learning import learn
 from drmg.training.run import Run
 from drmg.uncertainty.ball import Ball
 
@@ -130,7 +130,7 @@ def _told_of(game: MarkovGame, ball: Ball) -> dict[str, Any]:
     return {
         "horizon": game.horizon,
         "discount": game.discount,
-        "reward_range": Briefing.of(game, ball.may_leave_support).reward_range.T,
+        "reward_range": Problem.of_game(game, ball.may_leave_support).reward_range.T,
         "actions": actions,
         "stationary": layout.layers == 1,
     }

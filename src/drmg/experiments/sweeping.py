@@ -12,7 +12,8 @@ from drmg.experiments.study import Job, Study, read_study
 from drmg.model.errors import DrmgError
 from drmg.training.delegating import ClusterError, WorkerDiedError, checked_workers, result, translating
 from drmg.training.signals import stoppable
-from drmg.workers.pool import WorkerDied, packed, start_workers
+from drmg.workers.pool import WorkerDied, packed
+from drmg.workers.starting import start_workers
 
 Progress = Callable[[int, int, Mapping[str, float]], None]
 

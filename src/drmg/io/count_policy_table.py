@@ -8,14 +8,14 @@ from drmg.io.rounding import table_probabilities
 from drmg.kernels.arrays import ints
 from drmg.model.count_layout import CountLayout
 from drmg.model.errors import DrmgError
-from drmg.model.policy import Entries, Policy
+from drmg.model.policy import Entries, TabularPolicy
 
 
 def holds_counts(columns: Columns) -> bool:
     return not columns.of_agents("action") and any(str(name).startswith("count_") for name in columns.frame.columns)
 
 
-def count_policy_from_table(columns: Columns, layout: object) -> Policy:
+def count_policy_from_table(columns: Columns, layout: object) -> TabularPolicy:
     """The columns are `step, state, count_<type>_<action>..., probability`."""
     if not isinstance(layout, CountLayout):
         raise DrmgError("this policy table holds counts of actions, so it can be read only with its CountGame")
@@ -34,4 +34,4 @@ def count_policy_from_table(columns: Columns, layout: object) -> Policy:
         columns.refuse("state", ended, "a state that is not terminal")
     choice, steps = layout.row_of(counts.astype(np.int64)), layout.by_step()
     probability = table_probabilities(columns, state * layout.horizon + step, [choice], steps.describe_node)
-    return Policy.from_entries(layout, Entries(step, state, choice, probability))
+    return TabularPolicy.from_entries(layout, Entries(step, state, choice, probability))

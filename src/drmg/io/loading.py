@@ -8,7 +8,7 @@ from drmg.games.catalogue import GAMES, build_game, parse_game
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.game import MarkovGame
 from drmg.model.linear_game import LinearGame
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
 
 
 def load_game(
@@ -54,7 +54,9 @@ def load_game(
     )
 
 
-def load_policy(path: str | os.PathLike[str], game: MarkovGame | None = None, *, horizon: int | None = None) -> Policy:
+def load_policy(
+    path: str | os.PathLike[str], game: MarkovGame | None = None, *, horizon: int | None = None
+) -> TabularPolicy:
     """A policy from a CSV or Parquet table. See `Policy.from_table`."""
     from drmg.io.policy_table import policy_from_table
     from drmg.io.tables import read_table

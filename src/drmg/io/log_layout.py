@@ -1,7 +1,9 @@
 """Fit a log, the actions that the user declares and a policy into one layout."""
 
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +13,10 @@ from drmg.io.log_table import Log
 from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
 from drmg.model import limits
 from drmg.model.coded import Coded
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, UnknownStateError
 from drmg.model.labels import Label, LabelIndex, agent_order, in_table_order
 from drmg.model.layout import Layout, with_spare_actions
-from drmg.model.policy import Policy, joint_array
+from drmg.model.policy import Policy, TabularPolicy, joint_array
 
 # Steps handled at a time, so that temporary arrays stay in the processor's cache.
 _CHUNK = 1 << 16
@@ -184,7 +186,9 @@ def _rows(layout: Layout, nodes: Ints, actions: Sequence[Coded]) -> Ints:
 
 def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
     """What a policy, or a joint array, does in the log's states. It need not speak of them all."""
-    if isinstance(policy, Policy):
+    if isinstance(policy, Policy) and not isinstance(policy, TabularPolicy):
+        policy = _asked_everywhere(policy, log)
+    if isinstance(policy, TabularPolicy):
         own, (step, state, choice, probability) = policy.layout, policy.entries()
         if own.headcount.max() > 1:
             raise DrmgError("a policy over counts of actions cannot be matched with a log")
@@ -208,6 +212,14 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
     if not kept.any():
         raise DrmgError(f"the policy and the log share no state: {states[0]!r} is one of the policy's")
     return Moves(step[kept], state[kept], [Coded(each, codes[kept]) for each, codes in actions], probability[kept])
+
+
+def _asked_everywhere(policy: Policy, log: Log) -> TabularPolicy:
+    plays = {}
+    for step, position in itertools.product(range(policy.horizon), np.flatnonzero(~log.terminal).tolist()):
+        with suppress(UnknownStateError):
+            plays[step, log.states[position]] = policy.play_at(step, log.states[position])
+    return Policy.from_mapping(plays, agents=policy.agents, horizon=policy.horizon)
 
 
 def _axis_labels(labels: Sequence[Label], size: int, what: str) -> Sequence[Label]:

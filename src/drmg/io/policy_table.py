@@ -15,12 +15,12 @@ from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.labels import Label
 from drmg.model.linear_game import LinearGame
-from drmg.model.policy import Entries, Policy
+from drmg.model.policy import Entries, TabularPolicy
 
 
 def policy_from_table(
     frame: pd.DataFrame, game: MarkovGame | None, horizon: int | None, listed: Iterable[Iterable[Label]] = ()
-) -> Policy:
+) -> TabularPolicy:
     if game is not None and not isinstance(game, MarkovGame | LinearGame):
         raise DrmgError(f"game must be a MarkovGame, not {type(game).__name__}")
     with naming_source(frame):
@@ -54,5 +54,5 @@ def policy_from_table(
         else:
             entries = Entries(step, node // layout.layers, choice, probability)
         partial = "partial" in columns and bool(columns.flags("partial").any())
-        policy = Policy.from_entries(layout, entries, partial=partial)
+        policy = TabularPolicy.from_entries(layout, entries, partial=partial)
         return policy if game is None else policy.on(game.layout)

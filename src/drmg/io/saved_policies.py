@@ -7,13 +7,13 @@ import numpy as np
 
 from drmg.io.archive import array_in, require
 from drmg.io.saved_games import Record, layout_from, layout_record, names_from
-from drmg.kernels.arrays import Floats, starts_of
+from drmg.kernels.arrays import Floats, indices, starts_of
 from drmg.model.errors import DrmgError
 from drmg.model.game import SUM_TOLERANCE
+from drmg.model.layout import Layout
 from drmg.model.linear_game import LinearGame
 from drmg.model.mixture import MixturePolicy
-from drmg.model.outline import Outline
-from drmg.model.policy import Policy
+from drmg.model.policy import Policy, TabularPolicy
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.support import Support
 from drmg.planning.linear_policy import LinearPolicy
@@ -37,14 +37,29 @@ def policy_record(policy: object) -> Record:
         policy = policy.on(policy.rules.layout)
     if isinstance(policy, LinearPolicy | LinearWeights):
         return {"type": "linear", "weights": policy.weights, "equilibrium": policy.equilibrium}
-    if isinstance(policy, Policy):
+    if isinstance(policy, TabularPolicy):
         _, _, choice, probability = policy.entries()
         play = {"size": policy.support.size, "choice": choice.astype(np.int32), "probability": probability}
         return {"type": "joint", "layout": layout_record(policy.layout), "partial": policy.partial, **play}
     if isinstance(policy, MixturePolicy):
-        return {"type": "mixture", **_outline_record(policy.outline), "weights": policy.weights, "play": policy.play}
+        return {
+            "type": "mixture",
+            "layout": layout_record(policy.layout),
+            "weights": policy.weights,
+            "play": policy.play,
+        }
     if isinstance(policy, ReplayPolicy):
-        return {"type": "replay", **_outline_record(policy.outline), "start": policy.start, **policy.visits._asdict()}
+        return {
+            "type": "replay",
+            "layout": layout_record(policy.layout),
+            "start": policy.start,
+            "first": policy.visits.first,
+            "state": policy.visits.state,
+            "keep": policy.visits.keep,
+            "play": policy.visits.play,
+        }
+    if isinstance(policy, Policy):
+        return policy_record(policy.to_policy())
     if isinstance(policy, LinearGame):
         raise DrmgError("a linear game's features are code, which is never saved; its policies and runs can be")
     raise DrmgError(f"save takes a game, a policy or a run, not a {type(policy).__name__}")
@@ -56,7 +71,7 @@ def policy_from(record: Record) -> Any:
     return readers[record["type"]](record)
 
 
-def _joint_from(record: Record) -> Policy:
+def _joint_from(record: Record) -> TabularPolicy:
     layout, partial = layout_from(record["layout"]), bool(record["partial"])
     choices = layout.choices
     size = array_in(record, "size", np.int32, choices.shape, 0 if partial else choices > 0, choices)
@@ -65,44 +80,41 @@ def _joint_from(record: Record) -> Policy:
     choice = array_in(record, "choice", np.int32, (starts[-1],), 0, np.repeat(choices - 1, size.ravel()))
     probability = array_in(record, "probability", float, choice.shape, 0, _ONE)
     _require_ones(np.add.reduceat(probability, starts[:-1][size.ravel() > 0]))
-    return Policy(layout, Support(starts[:-1].reshape(size.shape), size, choice, probability), partial)
+    return TabularPolicy(layout, Support(starts[:-1].reshape(size.shape), size, choice, probability), partial)
 
 
 def _mixture_from(record: Record) -> MixturePolicy:
-    outline, weights = _outline_from(record), array_in(record, "weights", float, (-1,), 0, _ONE)
-    shape = outline.frame.horizon, len(weights), len(outline.frame.states), *outline.menus.shape[1:]
+    layout, weights = _individuals_from(record), array_in(record, "weights", float, (-1,), 0, _ONE)
+    shape = layout.horizon, len(weights), len(layout.states), *layout.menus.shape[1:]
     play = array_in(record, "play", float, shape, 0, _ONE)
     _require_ones(weights.sum())
     for step, own in enumerate(play):
-        _check_play(own, outline.options[outline.nodes_at(step)])
-    return MixturePolicy(outline, weights, play)
+        _check_play(own, layout.options[layout.nodes_at(step)])
+    return MixturePolicy(layout, weights, play)
 
 
 def _replay_from(record: Record) -> ReplayPolicy:
-    outline, start = _outline_from(record), array_in(record, "start", float, (-1,), 0, _ONE)
+    layout, start = _individuals_from(record), array_in(record, "start", float, (-1,), 0, _ONE)
     _require_ones(start.sum())
-    frame = outline.frame
-    state = array_in(record, "state", np.int64, (-1,), 0, len(frame.states) - 1)
-    first = array_in(record, "first", np.int64, ((len(start) - 1) * frame.horizon + 1,), 0, len(state))
+    state = array_in(record, "state", np.int64, (-1,), 0, len(layout.states) - 1)
+    first = array_in(record, "first", np.int64, ((len(start) - 1) * layout.horizon + 1,), 0, len(state))
     require(first[0] == 0 and first[-1] == len(state) and (np.diff(first) >= 0).all(), "the visits are out of order")
-    step = np.repeat(np.arange(len(first) - 1) % frame.horizon, np.diff(first))
-    options = outline.options[frame.nodes(step, state)]
+    step = np.repeat(np.arange(len(first) - 1) % layout.horizon, np.diff(first))
+    options = layout.options[layout.nodes(step, state)]
     require(options.all(), "a visit is to a state with no actions")
-    play = array_in(record, "play", float, (len(state), *outline.menus.shape[1:]), 0, _ONE)
+    play = array_in(record, "play", float, (len(state), *layout.menus.shape[1:]), 0, _ONE)
     _check_play(play, options)
-    return ReplayPolicy(outline, Visits(first, state, array_in(record, "keep", float, state.shape, 0, 1), play), start)
+    return ReplayPolicy(layout, Visits(first, state, array_in(record, "keep", float, state.shape, 0, 1), play), start)
 
 
 def _linear_from(record: Record) -> LinearWeights:
     return LinearWeights(array_in(record, "weights", float, (-1, -1, -1)), str(record["equilibrium"]))
 
 
-def _outline_record(outline: Outline) -> Record:
-    fields = {name: getattr(outline, name) for name in outline.__dataclass_fields__}
-    return fields | {"frame": layout_record(outline.frame)}
-
-
-def _outline_from(record: Record) -> Outline:
+def _individuals_from(record: Record) -> Layout:
+    if "layout" in record:
+        return layout_from(record["layout"]).with_individuals()
+    # Format 1 holds the states as a layout for one agent, and each real agent's legal actions as a padded array.
     frame, (agents, actions) = layout_from(record["frame"]), names_from(record)
     require(frame.actions == ((0,),) and "population" not in record["frame"], "the policy's frame has actions")
     playing, most = frame.options > 0, np.array([len(own) for own in actions])
@@ -110,7 +122,8 @@ def _outline_from(record: Record) -> Outline:
     menus = array_in(record, "menus", np.int64, (*options.shape, options.max()), 0, most[:, None] - 1)
     unused = np.arange(1, options.max()) >= options[..., None]
     require(((np.diff(menus) > 0) | unused).all(), "legal actions are out of order")
-    return Outline(frame, agents, actions, options, menus)
+    legal = indices(menus[np.arange(options.max()) < options[..., None]])
+    return Layout(frame.horizon, frame.layers, frame.states, agents, actions, frame.terminal, options, legal)
 
 
 def _check_play(play: Any, options: Any) -> None:

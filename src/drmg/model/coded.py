@@ -10,7 +10,7 @@ from drmg.kernels.arrays import Indices, Ints, indices, ints, runs, starts_of
 from drmg.model import limits
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.labels import Label
+from drmg.model.labels import Label, in_table_order
 from drmg.model.layout import Layout, check_size
 
 # In a long column, this many entries often show every value already.
@@ -22,6 +22,12 @@ class Coded(NamedTuple):
 
     labels: Sequence[Label]
     codes: NDArray[Any]
+
+    @classmethod
+    def of(cls, column: Sequence[Label]) -> "Coded":
+        labels = tuple(in_table_order(set(column)))
+        positions = {label: position for position, label in enumerate(labels)}
+        return cls(labels, indices([positions[label] for label in column]))
 
 
 def game_from_codes(

@@ -1,82 +1,18 @@
-"""What a learner may know and do: a briefing on the problem, and the protocol of a live environment."""
+"""The protocol of a live environment."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, starts_of
+from drmg.kernels.arrays import Floats
 from drmg.model.errors import DrmgError
-from drmg.model.game import MarkovGame
 from drmg.model.labels import Label
-from drmg.model.layout import Layout, Legal
-from drmg.model.limits import LARGEST_REWARD, refuse_past_learned_rows
-from drmg.model.moved_mass import MovedRewards
-
-
-@dataclass(frozen=True, eq=False)
-class Briefing:
-    """All that a learner may know of a game. It holds no transition and no reference to one."""
-
-    layout: Layout
-    discount: float
-    reward_range: Floats  # (2, agents): each agent's lowest and highest reward
-    initial: Floats | None = None  # (states,), where the start distribution is known
-    rewards: Floats | None = None  # (rows, seats), where all of a row's outcomes pay the same
-    moved_rewards: MovedRewards | None = None  # what mass earns when a ball moves it, where that is known
-    range_is_declared: bool = True  # by the user, and not read from a game
-
-    @classmethod
-    def of(cls, game: MarkovGame, ball_moves_mass: bool = False) -> Briefing:
-        """What moved mass earns takes a while to work out, so it is told only where it matters."""
-        rewards = game.reward[game.outcome_start[:-1]] if game.rows.one_reward else None
-        span = np.array([game.reward.min(axis=0), game.reward.max(axis=0)])
-        moved = game.moved_rewards if ball_moves_mass or game.fixed_rewards else None
-        if moved is not None and len(game.impossible.row):
-            span[0] = np.minimum(span[0], game.impossible.reward.min(axis=0))
-            span[1] = np.maximum(span[1], game.impossible.reward.max(axis=0))
-        return cls(game.layout, game.discount, span, game.initial, rewards, moved, range_is_declared=False)
-
-    @property
-    def told(self) -> str:
-        """In words, for a layout that is known from the start."""
-        table = self.rewards is not None or self.moved_rewards is not None
-        rewards = "the reward table" if table else "the range of rewards"
-        return f"the states, the legal actions, the start distribution and {rewards}"
-
-    def by_step(self) -> Briefing:
-        """The same briefing with separate rows for each step."""
-        if self.layout.layers == self.layout.horizon:
-            return self
-        rows = self.layout.rows_by_step()
-        rewards = None if self.rewards is None else self.rewards[rows]
-        moved = self.moved_rewards and self.moved_rewards.of_rows(rows)
-        return replace(self, layout=self.layout.by_step(), rewards=rewards, moved_rewards=moved)
-
-    def for_counting(self, *, shared: bool) -> Briefing:
-        """The briefing with a row for each count that a learner keeps: one for each step, unless they are `shared`."""
-        layout = self.layout
-        rows = layout.row_count * (1 if shared else layout.horizon // layout.layers)
-        refuse_past_learned_rows(rows, len(layout.owner))
-        return self if shared else self.by_step()
-
-    def player_range(self, *, with_zero: bool) -> Floats:
-        """(2, players): each player's lowest and highest reward, with the 0 that follows an ending if asked."""
-        firsts = starts_of(np.bincount(self.layout.owner))[:-1]
-        low, high = (
-            np.minimum.reduceat(self.reward_range[0], firsts),
-            np.maximum.reduceat(self.reward_range[1], firsts),
-        )
-        return np.array([np.minimum(low, 0), np.maximum(high, 0)] if with_zero else [low, high])
-
-    @property
-    def return_range(self) -> float:
-        """The widest spread that any agent's total reward could have."""
-        lasting = np.sum(self.discount ** np.arange(self.layout.horizon))
-        return float(lasting * np.ptp(self.player_range(with_zero=bool(self.layout.terminal.any())), axis=0).max())
+from drmg.model.layout import Legal
+from drmg.model.limits import LARGEST_REWARD
 
 
 def steps_to_come(discount: float, horizon: int) -> Floats:
@@ -106,6 +42,18 @@ def checked_reward_range(reward_range: object, agents: int) -> Floats:
 def rounding_of(reward_range: Floats) -> Floats:
     """(2, agents): how far past its range a reward may lie, as a 0.1 does that was once held in single precision."""
     return np.asarray(2e-7 * np.abs(reward_range) + 1e-15 * np.abs(reward_range).max(axis=0))
+
+
+def listed_rewards(rewards: Any, agents: Sequence[str]) -> list[float]:
+    """One reward an agent, from a list, a mapping by name, or one number for a lone agent."""
+    try:
+        listed: Any = [rewards[agent] for agent in agents] if isinstance(rewards, Mapping) else rewards
+        paid = [float(each) for each in listed] if hasattr(listed, "__iter__") else [float(listed)]
+    except (KeyError, TypeError, ValueError):
+        paid = []
+    if len(paid) != len(agents) or not math.isfinite(sum(paid)):
+        raise DrmgError(f"rewards must be {len(agents)} finite numbers, one an agent, not {rewards!r}")
+    return paid
 
 
 class Observation(NamedTuple):

@@ -18,7 +18,9 @@ from drmg.model.frames import action_columns, agent_columns, label_column, to_fr
 from drmg.model.labels import Label, label_key
 from drmg.model.layout import Layout
 from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards, Transitions, moved_rewards, worth_keeping
+from drmg.model.readers import table_reader
 from drmg.model.rows import Rows, merge_outcomes
+from drmg.model.to_arrays import arrays_from_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,9 +101,22 @@ class MarkovGame:
         fixed_rewards: whether rewards depend on the state and joint action alone. By default they do if some row
             has several outcomes and no row's outcomes differ in reward.
         """
-        from drmg.io.game_table import game_from_table
+        read = table_reader("game")
+        game: MarkovGame = read(frame, horizon, initial, terminal, fixed_rewards, discount=discount, name=name)
+        return game
 
-        return game_from_table(frame, horizon, initial, terminal, fixed_rewards, discount=discount, name=name)
+    def to_arrays(self) -> tuple[Floats, Floats]:
+        """Transitions and rewards in the shapes that `from_arrays` takes.
+
+        A terminal state stays where it is and pays 0. So does an action that is not legal, but it pays its agent -inf.
+
+        >>> import drmg
+        >>> transitions, rewards = drmg.load_game("random", states=4, actions=(2, 3)).to_arrays()
+        >>> transitions.shape, rewards.shape
+        ((4, 2, 3, 4), (2, 4, 2, 3))
+        """
+        moved = None if self.fixed_rewards else self.moved_rewards
+        return arrays_from_rows(self.layout, self.possible(), self.probability, moved)
 
     def to_table(self) -> pd.DataFrame:
         """The table that `from_table` reads, with the likeliest start first. It holds no horizon or discount."""

@@ -158,6 +158,15 @@ def fold_name(agent: str) -> str:
     return re.sub(r"[\s_]+", "_", agent.lower())
 
 
+def agent_position(agents: Sequence[str], agent: int | str) -> int:
+    """From an agent's name or number."""
+    if agent in agents:
+        return agents.index(agent)
+    if isinstance(agent, int | np.integer) and 0 <= agent < len(agents):
+        return int(agent)
+    raise DrmgError(f"there is no agent {agent!r}; the agents are {', '.join(agents)}")
+
+
 def agent_order(agents: Sequence[str], others: Sequence[str]) -> list[int]:
     """Each agent's place among the others: by name if the names agree, in any letter case, and else in order."""
     if set(agents) == set(others):

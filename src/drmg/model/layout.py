@@ -13,7 +13,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices, ints, runs, starts_of
 from drmg.model import limits
-from drmg.model.errors import ContradictionError, DrmgError, UnknownStateError, whole_number
+from drmg.model.errors import ContradictionError, DrmgError, UnknownStateError, step_to_act, whole_number
 from drmg.model.labels import Label, LabelIndex, some_labels
 from drmg.model.stages import Stages, StageTable, joint_action_table, side_by_side
 
@@ -298,12 +298,47 @@ class Layout(StateActionSpace):
             raise UnknownStateError(f"there is no state {state!r}; the states are {some_labels(self.states)}")
         return position
 
-    def agent_position(self, agent: int | str) -> int:
-        if agent in self.agents:
-            return self.agents.index(agent)
-        if isinstance(agent, int | np.integer) and 0 <= agent < len(self.agents):
-            return int(agent)
-        raise DrmgError(f"there is no agent {agent!r}; the agents are {', '.join(self.agents)}")
+    def position_to_act(self, step: int, state: Label) -> int:
+        """The position of a state in which somebody acts at that step."""
+        step = step_to_act(step, self.horizon)
+        position = self.state_position(state)
+        if not self.options[self.nodes(step, position), 0]:
+            why = "is terminal" if self.terminal[position] else f"does not occur at step {step}"
+            raise UnknownStateError(f"state {state!r} {why}, so there is no action to take")
+        return position
+
+    # Agents that choose on their own need nothing that grows with the joint actions. An action's *place* is its
+    # number among the agent's legal ones.
+
+    def with_individuals(self) -> Layout:
+        if self.headcount.max() > 1:
+            raise DrmgError(
+                "agents that learn on their own need a game by joint action, not one over counts of actions"
+            )
+        return self
+
+    @cached_property
+    def menus(self) -> Ints:
+        """(nodes, agents, most options): each place's position in `actions`."""
+        widest = self.options.max()
+        limits.refuse_past(limits.MOST_DENSE_ENTRIES, float(self.options.size) * widest, "states × agents × actions")
+        menus = np.zeros((*self.options.shape, widest), np.int64)
+        menus[np.arange(widest) < self.options[..., None]] = self.legal
+        return menus
+
+    def nodes_at(self, step: int) -> Ints:
+        return ints(self.nodes(step, np.arange(len(self.states))))
+
+    def uniform_play(self, nodes: Ints) -> Floats:
+        """(len(nodes), agents, most options)."""
+        options = self.options[nodes][..., None]
+        return np.asarray((np.arange(self.menus.shape[2]) < options) / np.maximum(options, 1))
+
+    def draw_actions(self, node: int, play: Floats, rng: np.random.Generator) -> tuple[Label, ...]:
+        """One label an agent, each drawn from its own line of `play`, which is (agents, most options)."""
+        passed = (np.cumsum(play, axis=1) <= rng.random((len(play), 1))).sum(axis=1)
+        places = np.minimum(passed, self.options[node] - 1)
+        return tuple(own[self.menus[node, agent, places[agent]]] for agent, own in enumerate(self.actions))
 
     def describe_node(self, node: int) -> str:
         state, layer = divmod(int(node), self.layers)

@@ -140,14 +140,14 @@ class LinearGame:
     def draw_start(self, rng: np.random.Generator) -> Label:
         if callable(self.factors):
             return self.initial(rng) if callable(self.initial) else self.initial  # type: ignore[no-any-return]
-        return self.states[draw(self._thresholds, rng)]
+        return self.states[draw(self._thresholds, rng.random())]
 
     def draw_next(self, features: Floats, rng: np.random.Generator) -> Label:
         """The state that follows a step with these features."""
-        factor = draw(features.cumsum(), rng)
+        factor = draw(features.cumsum(), rng.random())
         if callable(self.factors):
             return self.factors(factor, rng)
-        return self.states[draw(self._matching(len(features), self._cumulative)[factor], rng)]
+        return self.states[draw(self._matching(len(features), self._cumulative)[factor], rng.random())]
 
     @cached_property
     def _cumulative(self) -> Floats:
@@ -187,9 +187,9 @@ def rules_of(game: Any) -> LinearRules:
     )
 
 
-def draw(cumulative: Floats, rng: np.random.Generator) -> int:
+def draw(cumulative: Floats, uniform: float) -> int:
     """A position, drawn by its cumulative weights."""
-    return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
+    return int(cumulative.searchsorted(uniform * cumulative[-1], side="right"))
 
 
 def _checked_factors(given: ArrayLike) -> Floats:

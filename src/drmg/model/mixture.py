@@ -4,79 +4,75 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, starts_of
+from drmg.kernels.arrays import Floats, Ints, floats, starts_of
 from drmg.kernels.compiling import inline, kernel
-from drmg.model.errors import whole_number
+from drmg.model import limits
 from drmg.model.labels import Label
 from drmg.model.layout import Layout
-from drmg.model.outline import Outline
-from drmg.model.policy import Entries, Policy, shared_draws
-
-if TYPE_CHECKING:
-    import pandas as pd
+from drmg.model.policy import Entries, JointAction, Policy, TabularPolicy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixturePolicy:
+class MixturePolicy(Policy):
     """At each step the agents draw one component together, and then each draws its own action from that component."""
 
-    outline: Outline
+    layout: Layout
     weights: Floats  # (components,)
     play: Floats  # (horizon, components, states, agents, most options), over each agent's legal actions
 
     @property
-    def horizon(self) -> int:
-        return len(self.play)
+    def horizon(self) -> int:  # type: ignore[override]
+        return self.layout.horizon
 
     @property
-    def agents(self) -> tuple[str, ...]:
-        return self.outline.agents
+    def agents(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.layout.agents
 
-    def act(self, step: int, state: Label, rng: np.random.Generator | int | None = None) -> tuple[Label, ...]:
-        """Draw a joint action: one label an agent. `rng` is a generator or a seed."""
-        position, rng, step = self.outline.position_to_act(step, state), np.random.default_rng(rng), int(step)
+    def play_at(self, step: int, state: Label) -> dict[JointAction, float]:
+        position = self.layout.position_to_act(step, state)
+        return mixed_play(self.layout, self.layout.nodes(step, position), self.weights, self.play[step, :, position])
+
+    def _draw(self, step: int, state: Label, rng: np.random.Generator | int | None) -> JointAction:
+        position = self.layout.position_to_act(step, state)
+        rng = np.random.default_rng(rng)
         play = self.play[step, rng.choice(len(self.weights), p=self.weights), position]
-        return self.outline.draw_actions(self.outline.frame.nodes(step, position), play, rng)
+        return self.layout.draw_actions(self.layout.nodes(step, position), play, rng)
 
-    def act_as(self, agent: int | str, step: int, state: Label, *, seed: int, episode: int) -> Label:
-        """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated."""
-        place = (
-            self.agents.index(agent) if agent in self.agents else whole_number("agent", agent, 0, len(self.agents) - 1)
-        )
-        return self.act(step, state, shared_draws(seed, episode, step))[place]
-
-    def to_policy(self) -> Policy:
+    def to_policy(self) -> TabularPolicy:
         """The same policy by joint action. It refuses a game that is too large for that."""
         return self._written_out
 
-    def on(self, layout: Layout) -> Policy:
-        return self.to_policy().on(layout)
-
-    @property
-    def joint(self) -> Floats:
-        return self.to_policy().joint
-
-    def to_table(self) -> pd.DataFrame:
-        return self.to_policy().to_table()
+    def on(self, layout: Layout, *, quietly: bool = False) -> TabularPolicy:
+        return self.to_policy().on(layout, quietly=quietly)
 
     @cached_property
-    def _written_out(self) -> Policy:
-        layout = self.outline.layout
+    def _written_out(self) -> TabularPolicy:
+        layout = self.layout
         entries, product = Policy.uniform(layout).entries(), np.empty(layout.choices.max())
         probability, starts = np.zeros(len(entries.step)), starts_of(layout.choices)
         for step in range(self.horizon):
-            options, first = layout.options[self.outline.nodes_at(step)], starts[step * len(layout.states) :]
+            options, first = layout.options[layout.nodes_at(step)], starts[step * len(layout.states) :]
             _add_products(self.weights, self.play[step], options, first, product, probability)
-        return Policy.from_entries(layout, Entries(*entries[:3], probability))
+        return TabularPolicy.from_entries(layout, Entries(*entries[:3], probability))
 
     def __repr__(self) -> str:
         return (
             f"<MixturePolicy for {len(self.agents)} agents: {len(self.weights):,} components, horizon {self.horizon}>"
         )
+
+
+def mixed_play(layout: Layout, node: int, weights: Floats, play: Floats) -> dict[JointAction, float]:
+    """Each joint action's probability at a node, where `play` is (components, agents, most options)."""
+    options = layout.options[node : node + 1]
+    size = options.prod(dtype=float)
+    limits.refuse_past(limits.MOST_STAGE_PAYOFFS, size * len(layout.agents), "one state's joint actions × agents")
+    product, total = np.zeros((2, int(size)))
+    _add_products(floats(weights), floats(play[:, None]), options, np.zeros(1, np.int64), product, total)
+    chances = zip(layout.joint_actions(node), total.tolist(), strict=True)
+    return {joint_action: chance for joint_action, chance in chances if chance > 0}
 
 
 @inline

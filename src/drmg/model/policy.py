@@ -1,28 +1,36 @@
-"""A joint Markov policy, stored by its support."""
+"""What every policy can do, and the Markov policy that is a table."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from drmg.kernels.arrays import Flags, Floats, Ints, floats, indices, ints, runs, starts_of
 from drmg.model import limits
+from drmg.model.coded import Coded, layout_from_codes
 from drmg.model.count_layout import CountLayout
 from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, tell_user, whole_number
 from drmg.model.frames import action_columns, label_column, to_frame
 from drmg.model.game import SUM_TOLERANCE, MarkovGame
-from drmg.model.labels import Label, agent_order, in_table_order, some_labels
+from drmg.model.labels import Label, agent_order, agent_position, in_table_order, some_labels
 from drmg.model.layout import Layout
+from drmg.model.readers import table_reader
 from drmg.model.support import Support
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+JointAction = tuple[Label, ...]
+Option = TypeVar("Option")
 
 
 class Entries(NamedTuple):
@@ -34,8 +42,148 @@ class Entries(NamedTuple):
     probability: Floats
 
 
+class Policy(ABC):
+    """How the agents play: a distribution over joint actions at each step and state. Steps count from 0.
+
+    To write your own, subclass this with `horizon`, `agents` and `play_at`. `drmg.evaluate` then takes it.
+
+    >>> policy = Policy.from_mapping({(0, "dry"): ("water", "wait")}, agents=["ann", "bo"], horizon=1)
+    >>> policy.act(0, "dry")
+    ('water', 'wait')
+    >>> policy.act(0, "flooded", default=("wait", "wait"))
+    ('wait', 'wait')
+    """
+
+    horizon: int
+    agents: tuple[str, ...]
+
+    @abstractmethod
+    def play_at(self, step: int, state: Label) -> Mapping[JointAction, float]:
+        """The probability of each joint action that may be played. Raises UnknownStateError where it has no play."""
+
+    def distribution(
+        self, step: int, state: Label, *, default: Sequence[Label] | None = None
+    ) -> dict[JointAction, float]:
+        """The probability of each joint action that the policy may play or, over counts, of each count a seat.
+
+        In a state that the policy knows nothing about, it plays the joint action `default`, or raises
+        UnknownStateError. So do `act` and `act_as`.
+        """
+        try:
+            return dict(self.play_at(step_to_act(step, self.horizon), state))
+        except UnknownStateError:
+            if default is None:
+                raise
+            return {tuple(default): 1.0}
+
+    def act(
+        self,
+        step: int,
+        state: Label,
+        rng: np.random.Generator | int | None = None,
+        *,
+        default: Sequence[Label] | None = None,
+    ) -> JointAction:
+        """Draw a joint action: one label an agent. `rng` is a generator or a seed."""
+        try:
+            return self._draw(step_to_act(step, self.horizon), state, rng)
+        except UnknownStateError:
+            if default is None:
+                raise
+            return tuple(default)
+
+    def act_as(
+        self, agent: int | str, step: int, state: Label, *, seed: int, episode: int, default: Any = None
+    ) -> Label:
+        """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated.
+
+        `default` is a joint action, as a tuple or a list, or else this agent's own action.
+        """
+        position = self._position_of(agent)
+        if default is not None and not isinstance(default, tuple | list):
+            default = [default] * (position + 1)
+        return self.act(step, state, shared_draws(seed, episode, step), default=default)[position]
+
+    def on(self, layout: Layout, *, quietly: bool = False) -> TabularPolicy:
+        """The play at every step and state of a layout, as a table."""
+        plays = {}
+        for step, position in np.argwhere(layout.choices).tolist():
+            with suppress(UnknownStateError):
+                plays[step, layout.states[position]] = self.play_at(step, layout.states[position])
+        return Policy.from_mapping(plays, agents=self.agents, horizon=self.horizon).on(layout, quietly=quietly)
+
+    def to_policy(self) -> TabularPolicy:
+        """The same policy as a table, if it knows its states."""
+        raise DrmgError(f"a {type(self).__name__} does not list its states; write it out with on(game.layout)")
+
+    @property
+    def joint(self) -> Floats:
+        """(H, S, A1..Am): the probability of each joint action."""
+        return self.to_policy().joint
+
+    def to_table(self) -> pd.DataFrame:
+        """One row for each joint action that the policy may play, as `from_table` reads it."""
+        return self.to_policy().to_table()
+
+    @staticmethod
+    def from_mapping(plays: Mapping[tuple[int, Label], Any], *, agents: Sequence[str], horizon: int) -> TabularPolicy:
+        """A policy from {(step, state): a joint action, or a mapping from joint actions to probabilities}.
+
+        It says nothing of other steps and states, as a policy learned from play does not.
+        """
+        lines = []
+        for (step, state), play in plays.items():
+            for joint_action, probability in play.items() if isinstance(play, Mapping) else [(play, 1.0)]:
+                if not isinstance(joint_action, tuple | list) or len(joint_action) != len(agents):
+                    raise DrmgError(f"a joint action has one action for each of {len(agents)} agents: {joint_action!r}")
+                lines.append((step_to_act(step, horizon), probability, state, *joint_action))
+        if not lines:
+            raise DrmgError("the policy says nothing about any state")
+        steps, probabilities, *labels = zip(*lines, strict=True)
+        states, *actions = map(Coded.of, labels)
+        layout, row = layout_from_codes(states, [str(agent) for agent in agents], actions, horizon, ints(steps))
+        choice = row - layout.row_start[layout.node_of_row(row)]
+        entries = Entries(ints(steps), ints(states.codes), choice, floats(probabilities))
+        return TabularPolicy.from_entries(layout, entries, partial=True)
+
+    @staticmethod
+    def from_joint(layout: Layout, joint: ArrayLike) -> TabularPolicy:
+        """A policy from an (H, S, A1..Am) array, or (S, A1..Am) for the same play at every step."""
+        array, shape = joint_array(joint), _joint_shape(layout)
+        if array.shape not in (shape, shape[1:]):
+            raise DrmgError(f"the policy has shape {array.shape}, but this game needs {shape}")
+        array = np.broadcast_to(array, shape)
+        found = np.argwhere(array)
+        found = found[layout.choices[found[:, 0], found[:, 1]] > 0]
+        step, state = found[:, 0], found[:, 1]
+        choice = _legal_choices(layout, step, state, found[:, 2:])
+        return TabularPolicy.from_entries(layout, Entries(step, state, choice, floats(array[tuple(found.T)])))
+
+    @staticmethod
+    def from_table(frame: pd.DataFrame, game: MarkovGame | None = None, *, horizon: int | None = None) -> TabularPolicy:
+        """A policy from the columns `step, state, action_<agent>..., probability`.
+
+        Without `step` it plays alike at every step of the game or `horizon`. Without `probability` it is
+        deterministic. Without a game it knows only the states and actions in the table.
+        """
+        policy: TabularPolicy = table_reader("policy")(frame, game, horizon)
+        return policy
+
+    @staticmethod
+    def uniform(layout: Layout) -> TabularPolicy:
+        """Every agent picks among its legal actions uniformly, and on its own."""
+        return TabularPolicy.from_entries(layout, _uniform_entries(layout, *np.nonzero(layout.choices)))
+
+    def _draw(self, step: int, state: Label, rng: np.random.Generator | int | None) -> JointAction:
+        play = self.play_at(step, state)
+        return _drawn(list(play), list(play.values()), np.random.default_rng(rng))
+
+    def _position_of(self, agent: int | str) -> int:
+        return agent_position(self.agents, agent)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class TabularPolicy(Policy):
     """A distribution over legal joint actions at each step and state."""
 
     layout: Layout
@@ -44,7 +192,7 @@ class Policy:
     partial: bool = False
 
     @classmethod
-    def from_entries(cls, layout: Layout, entries: Entries, *, partial: bool = False) -> Policy:
+    def from_entries(cls, layout: Layout, entries: Entries, *, partial: bool = False) -> TabularPolicy:
         """Check and store entries that name legal choices. Repeated entries add up."""
         step, state, choice, probability = entries
         cell = ints(step * len(layout.states) + state)
@@ -67,32 +215,7 @@ class Policy:
         weights = floats(np.bincount(merged, probability[used]) / sums[cell])
         return cls(layout, Support(first, indices(size), indices(choice), weights), partial)
 
-    @classmethod
-    def from_joint(cls, layout: Layout, joint: ArrayLike) -> Policy:
-        """A policy from an (H, S, A1..Am) array, or (S, A1..Am) for the same play at every step."""
-        array, shape = joint_array(joint), _joint_shape(layout)
-        if array.shape not in (shape, shape[1:]):
-            raise DrmgError(f"the policy has shape {array.shape}, but this game needs {shape}")
-        array = np.broadcast_to(array, shape)
-        found = np.argwhere(array)
-        found = found[layout.choices[found[:, 0], found[:, 1]] > 0]
-        step, state = found[:, 0], found[:, 1]
-        choice = _legal_choices(layout, step, state, found[:, 2:])
-        return cls.from_entries(layout, Entries(step, state, choice, floats(array[tuple(found.T)])))
-
-    @classmethod
-    def from_table(cls, frame: pd.DataFrame, game: MarkovGame | None = None, *, horizon: int | None = None) -> Policy:
-        """A policy from the columns `step, state, action_<agent>..., probability`.
-
-        Without `step` it plays alike at every step of the game or `horizon`. Without `probability` it is
-        deterministic. Without a game it knows only the states and actions in the table.
-        """
-        from drmg.io.policy_table import policy_from_table
-
-        return policy_from_table(frame, game, horizon)
-
     def to_table(self) -> pd.DataFrame:
-        """One row for each joint action that the policy may play, as `from_table` reads it."""
         layout = self.layout
         step, state, choice, probability = self.entries()
         table = {
@@ -107,17 +230,12 @@ class Policy:
             table["horizon"] = np.full(len(step), self.horizon)
         return to_frame(layout, table)
 
-    @classmethod
-    def uniform(cls, layout: Layout) -> Policy:
-        """Every agent picks among its legal actions uniformly, and on its own."""
-        return cls.from_entries(layout, _uniform_entries(layout, *np.nonzero(layout.choices)))
-
     @property
-    def horizon(self) -> int:
+    def horizon(self) -> int:  # type: ignore[override]
         return self.layout.horizon
 
     @property
-    def agents(self) -> tuple[str, ...]:
+    def agents(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.layout.agents
 
     def entries(self) -> Entries:
@@ -141,46 +259,26 @@ class Policy:
         joint[(step, state, *layout.action_positions(layout.nodes(step, state), choice).T)] = probability
         return joint
 
-    def distribution(self, step: int, state: Label) -> dict[tuple[Label, ...], float]:
-        """The probability of each joint action that the policy may play or, over counts, of each count a seat."""
+    def play_at(self, step: int, state: Label) -> dict[JointAction, float]:
         node, choices, weights = self._lottery(step, state)
         return {self.layout.row_label(node, choice): weight for choice, weight in zip(choices, weights, strict=True)}
 
-    def act(
-        self,
-        step: int,
-        state: Label,
-        rng: np.random.Generator | int | None = None,
-        *,
-        default: Sequence[Label] | None = None,
-    ) -> tuple[Label, ...]:
-        """Draw a joint action: one label an agent. `rng` is a generator or a seed.
-
-        In a state that the policy knows nothing about, it gives `default`, or raises UnknownStateError.
-        """
-        try:
-            node, choices, weights = self._lottery(step, state)
-        except UnknownStateError:
-            if default is None:
-                raise
-            return tuple(default)
+    def _draw(self, step: int, state: Label, rng: np.random.Generator | int | None) -> JointAction:
+        node, choices, weights = self._lottery(step, state)
         if len(choices) == 1 and self.layout.headcount.max() == 1:
             return self.layout.joint_action(node, choices[0])
         rng = np.random.default_rng(rng)
-        left = rng.random()
-        for choice, weight in zip(choices, weights, strict=True):  # noqa: B007
-            left -= weight
-            if left < 0:
-                break
-        return self.layout.joint_action(node, choice, rng)
+        return self.layout.joint_action(node, _drawn(choices, weights, rng), rng)
 
-    def act_as(self, agent: int | str, step: int, state: Label, *, seed: int, episode: int) -> Label:
-        """One agent's part of a joint draw. Agents that pass the same `seed` and `episode` stay correlated."""
-        layout = self.layout
-        find = layout.individual_position if isinstance(layout, CountLayout) else layout.agent_position
-        return self.act(step, state, shared_draws(seed, episode, step))[find(agent)]
+    def _position_of(self, agent: int | str) -> int:
+        if isinstance(self.layout, CountLayout):
+            return self.layout.individual_position(agent)
+        return super()._position_of(agent)
 
-    def by_joint_action(self) -> Policy:
+    def to_policy(self) -> TabularPolicy:
+        return self
+
+    def by_joint_action(self) -> TabularPolicy:
         """A policy over counts as one for `game.by_joint_action()`: a count's joint actions share it evenly."""
         if not isinstance(self.layout, CountLayout):
             return self
@@ -191,16 +289,18 @@ class Policy:
         limits.refuse_past(limits.MOST_DENSE_ENTRIES // 10, sizes.sum(), "the entries of the written-out policy")
         joint = np.argsort(row, kind="stable")[runs(starts_of(ways)[choice], sizes)]
         shares = np.repeat(probability / sizes, sizes)
-        return Policy.from_entries(layout, Entries(np.repeat(step, sizes), np.repeat(state, sizes), joint, shares))
+        return TabularPolicy.from_entries(
+            layout, Entries(np.repeat(step, sizes), np.repeat(state, sizes), joint, shares)
+        )
 
-    def on(self, layout: Layout, *, quietly: bool = False) -> Policy:
+    def on(self, layout: Layout, *, quietly: bool = False) -> TabularPolicy:
         """This policy in another layout's numbering, matched by the labels of states and actions.
 
         Where a partial policy is silent it plays uniformly, with a warning unless `quietly`.
         """
         own = self.layout
         if own.matches(layout) and not (self.partial and (self.support.size < (own.choices > 0)).any()):
-            return self if own is layout else Policy(layout, self.support, self.partial)
+            return self if own is layout else TabularPolicy(layout, self.support, self.partial)
         if isinstance(own, CountLayout) or isinstance(layout, CountLayout):
             raise DrmgError(
                 "counts of actions fit only a game and a policy with the same horizon, states, types and numbers of "
@@ -230,10 +330,9 @@ class Policy:
         if missing.any() and not quietly:
             _tell_of_uniform_play(layout, missing, unmatched)
         parts = zip((step, state, choice, probability), _uniform_entries(layout, *np.nonzero(missing)), strict=True)
-        return Policy.from_entries(layout, Entries._make(map(np.concatenate, parts)), partial=self.partial)
+        return TabularPolicy.from_entries(layout, Entries._make(map(np.concatenate, parts)), partial=self.partial)
 
     def _lottery(self, step: int, state: Label) -> tuple[int, list[int], list[float]]:
-        step = step_to_act(step, self.horizon)
         position = self.layout.state_position(state)
         first, size = self.support.first[step, position], self.support.size[step, position]
         if size == 0:
@@ -246,6 +345,15 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"<Policy for {', '.join(self.agents)}: {len(self.layout.states):,} states, horizon {self.horizon}>"
+
+
+def _drawn(options: Sequence[Option], weights: Sequence[float], rng: np.random.Generator) -> Option:
+    left = rng.random()
+    for option, weight in zip(options, weights, strict=True):
+        left -= weight
+        if left < 0:
+            return option
+    return options[-1]
 
 
 def shared_draws(seed: int, episode: int, step: int) -> np.random.Generator:

@@ -11,7 +11,11 @@ import numpy as np
 from drmg.kernels.arrays import Floats, Ints
 from drmg.model.errors import DrmgError
 from drmg.model.labels import Label
-from drmg.model.outline import Outline
+from drmg.model.layout import Layout
+from drmg.model.mixture import mixed_play
+from drmg.model.policy import JointAction, Policy
+
+NOT_MARKOV = "V-learning's policy is not Markov, so it can only act step by step, and be evaluated from the start"
 
 
 class Visits(NamedTuple):
@@ -24,50 +28,83 @@ class Visits(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class ReplayPolicy:
+class ReplayPolicy(Policy):
     """The agents share an *index*, a batch's number, which they first draw from `start`.
 
     At each step they draw one of the batches before the index that acted in this step and state, play as they did
     then, and make it the index. If there is none, they play uniformly for the rest of the episode.
+
+    Step 0 begins an episode, and `act` must then be called for the other steps in order. The policy remembers the
+    index, so give each episode that runs at the same time its own `copy.copy`.
     """
 
-    outline: Outline
+    layout: Layout
     visits: Visits
     start: Floats  # (batches + 1,)
     _next_step: int = field(default=0, init=False)
     _index: int = field(default=0, init=False)
 
     @property
-    def horizon(self) -> int:
-        return self.outline.frame.horizon
+    def horizon(self) -> int:  # type: ignore[override]
+        return self.layout.horizon
 
     @property
-    def agents(self) -> tuple[str, ...]:
-        return self.outline.agents
+    def agents(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.layout.agents
 
-    def act(self, step: int, state: Label, rng: np.random.Generator | int | None = None) -> tuple[Label, ...]:
-        """Draw a joint action. Step 0 begins an episode, and the other steps must follow in order.
+    def play_at(self, step: int, state: Label) -> dict[JointAction, float]:
+        """After step 0, it is the play given the episode so far."""
+        position = self.layout.position_to_act(step, state)
+        node = self.layout.nodes(step, position)
+        self._check_order(step)
+        indices = self.start if step == 0 else np.arange(len(self.start)) == self._index
+        entries, batches = self._entries(step, position, len(self.start))
+        # The weight of the indices that have just this many of the entries before them.
+        arriving = np.bincount(np.searchsorted(batches, np.arange(len(self.start))), indices, len(entries) + 1)
+        weights = np.zeros(len(entries) + 1)
+        left = 0.0
+        for place in range(len(entries), 0, -1):
+            left += arriving[place]
+            weights[place] = left * (1 - self.visits.keep[entries[place - 1]])
+            left -= weights[place]
+        weights[0] = left + arriving[0]
+        play = np.concatenate([self.layout.uniform_play(np.array([node])), self.visits.play[entries]])
+        return mixed_play(self.layout, node, weights, play)
 
-        The policy remembers the index, so give each episode that runs at the same time its own `copy.copy`.
-        """
-        position, rng, step = self.outline.position_to_act(step, state), np.random.default_rng(rng), int(step)
+    def _draw(self, step: int, state: Label, rng: np.random.Generator | int | None) -> JointAction:
+        position = self.layout.position_to_act(step, state)
+        node = self.layout.nodes(step, position)
+        rng = np.random.default_rng(rng)
+        self._check_order(step)
         if step == 0:
             self._index = int(rng.choice(len(self.start), p=self.start))
-        elif step != self._next_step:
-            raise DrmgError(f"this policy remembers its episode, so step {step} must come right after step {step - 1}")
-        order, keys = self._sorted
-        base, node = (position * self.horizon + step) * len(self.start), self.outline.frame.nodes(step, position)
-        low, high = np.searchsorted(keys, [base, base + self._index])
-        if low == high:
-            self._index, play = 0, self.outline.uniform_play(np.array([node]))[0]
+        entries, batches = self._entries(step, position, self._index)
+        if len(entries):
+            chosen = -1 - np.count_nonzero(np.cumprod(self.visits.keep[entries][::-1]) > rng.random())
+            self._index = int(batches[chosen])
+            play = self.visits.play[entries[chosen]]
         else:
-            chosen = high - 1 - np.count_nonzero(np.cumprod(self.visits.keep[order[low:high]][::-1]) > rng.random())
-            self._index, play = int(keys[chosen] - base), self.visits.play[order[chosen]]
+            self._index = 0
+            play = self.layout.uniform_play(np.array([node]))[0]
         self._next_step = step + 1
-        return self.outline.draw_actions(node, play, rng)
+        return self.layout.draw_actions(node, play, rng)
 
-    def to_table(self) -> NoReturn:
+    def on(self, layout: Layout, *, quietly: bool = False) -> NoReturn:
+        raise DrmgError(NOT_MARKOV)
+
+    def to_policy(self) -> NoReturn:
         raise DrmgError("V-learning's policy is not Markov, so no policy table can hold it; use drmg.save")
+
+    def _check_order(self, step: int) -> None:
+        if step not in (0, self._next_step):
+            raise DrmgError(f"this policy remembers its episode, so step {step} must come right after step {step - 1}")
+
+    def _entries(self, step: int, position: int, index: int) -> tuple[Ints, Ints]:
+        """The entries of a step and state from the batches before `index`, and those batches."""
+        order, keys = self._sorted
+        base = (position * self.horizon + step) * len(self.start)
+        low, high = np.searchsorted(keys, [base, base + index])
+        return order[low:high], keys[low:high] - base
 
     @cached_property
     def _sorted(self) -> tuple[Ints, Ints]:

@@ -15,7 +15,6 @@ from drmg.model.errors import ContradictionError, DrmgError, flag, real_number, 
 from drmg.model.game import start_distribution
 from drmg.model.labels import Label
 from drmg.model.layout import Layout, Legal, check_size
-from drmg.model.outline import Outline
 
 
 class Simulator:
@@ -54,18 +53,21 @@ class Simulator:
             if not own or len(set(own)) < len(own):
                 raise DrmgError(f"agent {agent} needs at least one action, and none twice, not {own!r}")
         changing = flag("changing", changing)
-        frame = Layout.from_masks(
+        self.layout = Layout.from_masks(
             horizon=horizon,
             layers=horizon if changing else 1,
             states=labels,
-            agents=[""],
-            actions=[[0]],
+            agents=agents,
+            actions=listed,
             terminal=terminal_flags(labels, terminal),
+            legal=_masks(legal, len(labels), listed),
         )
-        self.outline = Outline.from_masks(frame, agents, listed, _masks(legal, len(labels), listed))
+        if not self.layout.present.all():
+            place = self.layout.describe_node(int(self.layout.present.argmin()))
+            raise DrmgError(f"agent {agents[0]} has no legal action in {place}")
         self.function, self.changing = function, changing
         self.reward_range = checked_reward_range(reward_range, len(agents))
-        self.initial = start_distribution(frame, initial)
+        self.initial = start_distribution(self.layout, initial)
         self.discount = real_number("discount", discount, 0.0, 1.0)
 
     def draw(self, step: int, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Indices, Floats]:
@@ -98,19 +100,18 @@ class Simulator:
             if outside.any():
                 draw, agent = np.argwhere(outside)[0]
                 raise ContradictionError(
-                    f"{self._describe(step, states[draw], actions[draw])} paid agent {self.outline.agents[agent]} "
+                    f"{self._describe(step, states[draw], actions[draw])} paid agent {self.layout.agents[agent]} "
                     f"{rewards[draw, agent]}, which contradicts reward_range=({low[agent]:g}, {high[agent]:g})"
                 )
             rewards = np.clip(rewards, low, high)
         return indices(following), rewards
 
     def _describe(self, step: int, state: int, positions: Ints) -> str:
-        frame = self.outline.frame
-        joint = tuple(own[position] for own, position in zip(self.outline.actions, positions, strict=True))
-        return f"in {frame.describe_node(frame.nodes(step, state))}, joint action {joint!r}, the simulator"
+        joint = tuple(own[position] for own, position in zip(self.layout.actions, positions, strict=True))
+        return f"in {self.layout.describe_node(self.layout.nodes(step, state))}, joint action {joint!r}, the simulator"
 
     def __repr__(self) -> str:
-        return f"<Simulator: {len(self.initial):,} states, {len(self.outline.agents)} agents>"
+        return f"<Simulator: {len(self.initial):,} states, {len(self.layout.agents)} agents>"
 
 
 def _state_labels(states: Any) -> Sequence[Label]:

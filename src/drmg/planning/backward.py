@@ -1,4 +1,4 @@
-"""The one backward pass. `Valuation` says how a row is valued, and `Decision` how a state is decided."""
+"""The Bellman operator's kernels. `Valuation` says how a row is valued, and `Decision` how a state is decided."""
 
 from typing import NamedTuple
 
@@ -104,15 +104,23 @@ def backward_pass(
                 scratch.nothing,
             )
 
-            offset = 0
-            for state in states[begin:end]:
-                stage = stage_at(stages, step, state, offset)
-                if stage.size:
-                    _decide(stages, stage, decision, plan, scratch, step, state)
-                offset += stage.size
+            decide_states(stages, decision, plan, scratch.payoffs, scratch.stage, step, states[begin:end])
             begin = end
         if len(states) == plan.values.shape[1]:
             find_extremes(stages.layers, stages.present, plan.values, plan.extremes, step)
+
+
+@kernel
+def decide_states(
+    stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
+) -> None:
+    """Write some states' play and values, from `payoffs` (tracks, seats, their rows in turn)."""
+    offset = 0
+    for state in states:
+        stage = stage_at(stages, step, state, offset)
+        if stage.size:
+            _decide(stages, stage, decision, plan, payoffs, work, step, state)
+        offset += stage.size
 
 
 @kernel
@@ -127,11 +135,19 @@ def find_extremes(layers: int, present: np.ndarray, values: Floats, extremes: Fl
 
 @inline
 def _decide(
-    stages: Stages, stage: Stage, decision: Decision, plan: Plan, scratch: Scratch, step: int, state: int
+    stages: Stages,
+    stage: Stage,
+    decision: Decision,
+    plan: Plan,
+    payoffs: Floats,
+    work: StageScratch,
+    step: int,
+    state: int,
 ) -> None:
-    support, payoffs, players = plan.support, scratch.payoffs, len(stages.headcount)
+    support = plan.support
+    players = len(stages.headcount)
     if decision.solved_track != GIVEN:
-        support.size[step, state] = _choose(stages, stage, decision, plan, scratch, support.first[step, state])
+        support.size[step, state] = _choose(stages, stage, decision, plan, payoffs, work, support.first[step, state])
     lottery = lottery_at(support, step, state)
     swaps = decision.notion == CE and len(stages.owner) > 1
     for track, rule in enumerate(decision.rules):
@@ -140,10 +156,8 @@ def _decide(
             value = obeyed = expected_payoff(stages, stage, player, own, lottery)
             if rule != FOLLOW:
                 deviating, obeying, same = (payoffs[0], payoffs[1], own) if rule == GAIN else (own, own, own[:0])
-                lines = tabulate_gains(
-                    stages, stage, player, swaps, deviating, obeying, same, lottery, scratch.stage.gains
-                )
-                gain = best_gain(scratch.stage.gains, lines, stages.options[stage.shape, player])
+                lines = tabulate_gains(stages, stage, player, swaps, deviating, obeying, same, lottery, work.gains)
+                gain = best_gain(work.gains, lines, stages.options[stage.shape, player])
                 value = gain if rule == GAIN else obeyed + gain
                 if rule != DEVIATE:
                     value = max(value, obeyed)
@@ -151,9 +165,11 @@ def _decide(
 
 
 @inline
-def _choose(stages: Stages, stage: Stage, decision: Decision, plan: Plan, scratch: Scratch, first: int) -> int:
+def _choose(
+    stages: Stages, stage: Stage, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, first: int
+) -> int:
     """Write the state's equilibrium to the plan, from entry `first`. Returns its size."""
-    payoffs, work, room = scratch.payoffs, scratch.stage, plan.room[stage.shape]
+    room = plan.room[stage.shape]
     solved, chosen, least = payoffs[decision.solved_track], 0, -np.inf
     cautious = decision.caution > 0.0 and decision.notion != NASH and len(stages.owner) > 1
     for attempt in range(2 if cautious else 1):

@@ -1,37 +1,31 @@
 """Exact robust values, gains and gap of a policy in a known game."""
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.equilibria.stage import CE, NASH
 from drmg.kernels.arrays import Floats, runs
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, step_to_act
 from drmg.model.game import MarkovGame
-from drmg.model.labels import Label
+from drmg.model.labels import Label, agent_position
 from drmg.model.layout import Layout
 from drmg.model.linear_game import LinearGame
-from drmg.model.mixture import MixturePolicy
-from drmg.model.policy import Policy
-from drmg.model.replay import ReplayPolicy
+from drmg.model.policy import Policy, TabularPolicy
+from drmg.model.replay import NOT_MARKOV, ReplayPolicy
 from drmg.planning.backward import DEVIATE, FOLLOW, Plan
-from drmg.planning.linear import linear_values
-from drmg.planning.linear_policy import LinearPolicy
-from drmg.planning.passes import full_pass, game_valuation, new_decision, notion_of
-from drmg.planning.replayed import replayed_values
+from drmg.planning.bellman import backward_induction, new_decision, notion_of
+from drmg.planning.replayed import ReplayOperator
 from drmg.planning.responses import best_response
-from drmg.planning.solution import known_game, values_at
-from drmg.planning.valuation import MIDDLE
+from drmg.planning.solution import at_start, bellman_operator, known_game, layout_of_known, operator_for, values_at
+from drmg.planning.tabular import game_valuation
 from drmg.planning.worst_model import worst_model
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.fictitious_tv import FictitiousTV
 
 # The tracks of an evaluation.
 RULES = (FOLLOW, DEVIATE)
-AnyPolicy = Policy | LinearPolicy | MixturePolicy | ReplayPolicy
-_NOT_MARKOV = "V-learning's policy is not Markov, so it can only act step by step, and be evaluated from the start"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,22 +34,22 @@ class Evaluation:
 
     values: Floats  # (agents,), from the start
     gains: Floats  # (agents,): the best deviation's value less `values`; under CCE it can be negative
-    game: MarkovGame
+    game: MarkovGame | LinearGame
     ball: Ball
     equilibrium: str
-    _markov: tuple[Policy, Plan] | None
+    _markov: tuple[TabularPolicy, Plan] | None
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> TabularPolicy:
         return self._policy_and_plan()[0]
 
     @property
     def _plan(self) -> Plan:
         return self._policy_and_plan()[1]
 
-    def _policy_and_plan(self) -> tuple[Policy, Plan]:
+    def _policy_and_plan(self) -> tuple[TabularPolicy, Plan]:
         if self._markov is None:
-            raise DrmgError(_NOT_MARKOV)
+            raise DrmgError(NOT_MARKOV)
         return self._markov
 
     @property
@@ -70,16 +64,21 @@ class Evaluation:
     def values_at(self, step: int, state: Label) -> Floats:
         return values_at(self.game.layout, self._plan.values, step, state)[: len(self.values)]
 
-    def best_response(self, agent: int | str) -> Policy:
+    def q_at(self, step: int, state: Label) -> Floats:
+        """(agents, A1..Am): what each joint action is worth now, if the policy is followed from the next step on."""
+        following = self.state_values[step_to_act(step, self.game.horizon) + 1]
+        return bellman_operator(self.game, self.ball, self.equilibrium).q_at(step, state, following)
+
+    def best_response(self, agent: int | str) -> TabularPolicy:
         """The joint policy once `agent` takes its best deviation. It is worth `values + gains` to that agent."""
         layout = known_game(self.game).layout
-        valuation = game_valuation(self.game, self.ball, sources=[1])
+        valuation = game_valuation(known_game(self.game), self.ball, sources=[1])
         notion = notion_of(self.equilibrium, layout)
-        return best_response(self.policy, valuation, self._plan, notion, layout.agent_position(agent))
+        return best_response(self.policy, valuation, self._plan, notion, agent_position(layout.agents, agent))
 
     def worst_model(self, agent: int | str) -> MarkovGame:
         """The dynamics within the ball that hurt `agent` most: playing the policy there earns it `values[agent]`."""
-        return worst_model(known_game(self.game), self.ball, self._plan, self.game.layout.agent_position(agent))
+        return worst_model(known_game(self.game), self.ball, self._plan, agent_position(self.game.agents, agent))
 
     def __repr__(self) -> str:
         values = np.round(self.values, 6).tolist()
@@ -87,7 +86,7 @@ class Evaluation:
 
 
 def evaluate(
-    game: MarkovGame | LinearGame, policy: AnyPolicy | ArrayLike, ball: Ball, equilibrium: str = "cce"
+    game: MarkovGame | LinearGame, policy: Policy | ArrayLike, ball: Ball, equilibrium: str = "cce"
 ) -> Evaluation:
     """Judge a policy, or an (H, S, A1..Am) array of joint probabilities, exactly.
 
@@ -95,48 +94,43 @@ def evaluate(
     it. A Nash policy must be a product of the agents' own.
 
     V-learning's policy is judged in the game whose state also holds that policy's index.
+
+    >>> import drmg
+    >>> game = drmg.load_game("intersection")
+    >>> ordinary = drmg.solve(game, drmg.TV(0)).policy
+    >>> drmg.evaluate(game, ordinary, drmg.TV(0.1)).gap > 0.1
+    True
     """
-    if isinstance(game, LinearGame):
-        return _evaluate_linear(game, policy, ball, equilibrium)
-    layout = known_game(game).layout
+    layout = layout_of_known(game)
     notion = notion_of(equilibrium, layout)
-    if isinstance(policy, ReplayPolicy):
+    decision = new_decision(notion, RULES)
+    if isinstance(policy, ReplayPolicy) and isinstance(game, MarkovGame):
         if notion == NASH:
             raise DrmgError("V-learning's policy correlates the agents; judge it as 'cce' or 'ce'")
-        values, deviations = replayed_values(game, policy, ball, swaps=notion == CE)
+        values, deviations = ReplayOperator(game, ball, decision, policy).values_at_start()
         return Evaluation(values, deviations - values, game, ball, equilibrium.lower(), None)
     played = policy_for(layout, policy, notion)
-    if isinstance(ball, FictitiousTV):
-        from drmg.planning.fictitious import fictitious_plan  # SciPy is slow to import
+    if isinstance(ball, FictitiousTV) and isinstance(game, MarkovGame):
+        from drmg.planning.fictitious import FictitiousOperator  # SciPy is slow to import
 
         if notion == CE:
             raise DrmgError(f"{ball!r} defines no gap for equilibrium 'ce'; it takes 'cce' or 'nash'")
-        plan = fictitious_plan(game, played, ball)
+        plan = backward_induction(FictitiousOperator(game, ball, decision, played))
     else:
-        valuation = game_valuation(game, ball, sides=[MIDDLE, MIDDLE])
-        plan = full_pass(layout, valuation, new_decision(notion, RULES), played)
-    values, deviations = (game.initial @ plan.values[0]).reshape(2, -1)
+        plan = backward_induction(operator_for(game, ball, decision, played))
+    values, deviations = at_start(game.initial, plan.values).reshape(2, -1)
     return Evaluation(values, deviations - values, game, ball, equilibrium.lower(), (played, plan))
 
 
-def _evaluate_linear(game: LinearGame, policy: AnyPolicy | ArrayLike, ball: Ball, equilibrium: str) -> Evaluation:
-    played = policy_for(game.layout, policy, notion_of(equilibrium, game.layout))
-    plan = Plan(linear_values(game, played, ball, equilibrium), np.zeros(0), played.support, np.zeros(0, np.int64))
-    values, deviations = (game.initial @ plan.values[0]).reshape(2, -1)
-    return Evaluation(values, deviations - values, cast(MarkovGame, game), ball, equilibrium.lower(), (played, plan))
-
-
-def policy_for(layout: Layout, policy: AnyPolicy | ArrayLike, notion: int) -> Policy:
+def policy_for(layout: Layout, policy: Policy | ArrayLike, notion: int) -> TabularPolicy:
     """A user's policy or joint array, in the layout's numbering and fit for the notion."""
-    if isinstance(policy, ReplayPolicy):
-        raise DrmgError(_NOT_MARKOV)
-    played = policy.on(layout) if isinstance(policy, AnyPolicy) else Policy.from_joint(layout, policy)
+    played = policy.on(layout) if isinstance(policy, Policy) else Policy.from_joint(layout, policy)
     if notion == NASH:
         _refuse_correlation(played)
     return played
 
 
-def _refuse_correlation(policy: Policy) -> None:
+def _refuse_correlation(policy: TabularPolicy) -> None:
     layout, support, stages = policy.layout, policy.support, policy.layout.stages
     step, state = np.nonzero(support.size > 1)
     sizes = support.size[step, state]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drmg.equilibria.stage import CE
 from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import direct, inline, kernel
 from drmg.kernels.lanes import WIDTH
@@ -16,14 +17,16 @@ from drmg.model.game import MarkovGame
 from drmg.model.mixture import multiply_out
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.stages import Stages, node_at
-from drmg.planning.backward import find_extremes
-from drmg.planning.passes import game_valuation, longest_row
+from drmg.planning.backward import Decision, Plan, find_extremes
+from drmg.planning.bellman import BellmanOperator, backward_induction, next_values_of
 from drmg.planning.row_values import value_rows
-from drmg.planning.valuation import MIDDLE, NextValues, new_row_scratch, prepare_step
+from drmg.planning.tabular import game_valuation, longest_row
+from drmg.planning.valuation import MIDDLE, new_row_scratch, prepare_step
 from drmg.uncertainty.ball import Ball
 
 # Entries are valued in blocks of about this many rows.
 _ROWS_IN_A_BLOCK = 4096
+_NOTHING = np.zeros((0, 0))
 
 
 class _Sums(NamedTuple):
@@ -35,45 +38,63 @@ class _Sums(NamedTuple):
     product: Floats  # (most rows in a state,): scratch
 
 
-def replayed_values(game: MarkovGame, policy: ReplayPolicy, ball: Ball, *, swaps: bool) -> Floats:
-    """(2, agents): the values from the start, and those of each agent's best deviation."""
-    layout, outline, horizon, agents = game.layout, policy.outline, game.horizon, len(game.agents)
-    if not outline.layout.matches(layout):
-        raise DrmgError("V-learning's policy fits only a game with the same agents, states, actions and horizon")
-    states, widest, most = len(layout.states), outline.menus.shape[2], int(layout.choices.max())
-    valuation, stages = game_valuation(game, ball, sides=[MIDDLE, MIDDLE]), layout.stages
-    sums = _Sums(
-        np.zeros((horizon + 1, states, 2 * agents)),
-        np.zeros((horizon + 1, 2, 2 * agents)),
-        np.zeros((horizon, states, agents, widest if swaps else 1, widest)),
-        np.zeros(most),
-    )
-    groups = np.zeros((max(most, _ROWS_IN_A_BLOCK) // WIDTH + 2, WIDTH), np.int64)
-    numbers, payoffs = groups.reshape(-1), np.zeros((2, agents, groups.size))
-    scratch, nothing = new_row_scratch(longest_row(game.rows), 2 * agents), np.zeros((0, 0))
-    aheads = [NextValues(step, sums.values[step + 1], sums.extremes[step + 1]) for step in range(horizon)]
-    list_rows, value, fold = direct(_list_rows), direct(value_rows), direct(_fold)
+class ReplayOperator(BellmanOperator):
+    """Backward induction gives the values at index 0, where play is uniform. Each batch then moves them on by one."""
 
-    def add(visits: Visits, step: int, first: int, stop: int) -> None:
-        prepare_step(valuation, aheads[step], scratch)
+    def __init__(self, game: MarkovGame, ball: Ball, decision: Decision, policy: ReplayPolicy) -> None:
+        layout = game.layout
+        super().__init__(layout, decision)
+        if not policy.layout.matches(layout):
+            raise DrmgError("V-learning's policy fits only a game with the same agents, states, actions and horizon")
+        self._replayed = policy
+        self._initial = game.initial
+        self._valuation = game_valuation(game, ball, sides=[MIDDLE, MIDDLE])
+        agents = len(game.agents)
+        widest = layout.menus.shape[2]
+        most = int(layout.choices.max())
+        self._plan = super().new_plan()
+        switched = np.zeros((*layout.choices.shape, agents, widest if decision.notion == CE else 1, widest))
+        self._sums = _Sums(self._plan.values, self._plan.extremes, switched, np.zeros(most))
+        self._groups = np.zeros((max(most, _ROWS_IN_A_BLOCK) // WIDTH + 2, WIDTH), np.int64)
+        self._numbers = self._groups.reshape(-1)
+        self._payoffs = np.zeros((2, agents, self._groups.size))
+        self._scratch = new_row_scratch(longest_row(game.rows), 2 * agents)
+        self._aheads = [next_values_of(self._plan, step) for step in range(layout.horizon)]
+
+    def new_plan(self) -> Plan:
+        return self._plan
+
+    def apply(self, plan: Plan, first: int, stop: int) -> None:
+        for step in reversed(range(first, stop)):
+            playing = np.flatnonzero(self.layout.choices[step])
+            uniform = floats(self.layout.uniform_play(self.layout.nodes(step, playing)))
+            self._add(Visits(starts_of([0]), ints(playing), np.zeros(len(playing)), uniform), step, 0, len(playing))
+
+    def values_at_start(self) -> Floats:
+        """(2, agents): the values from the start, and those of each agent's best deviation."""
+        policy = self._replayed
+        horizon = self.layout.horizon
+        values = backward_induction(self).values
+        total = policy.start[0] * (self._initial @ values[0])
+        first = policy.visits.first.tolist()
+        for batch, weight in enumerate(policy.start[1:].tolist()):
+            # First step first, so that each entry looks ahead to the batches before its own.
+            for step in range(horizon):
+                self._add(policy.visits, step, first[batch * horizon + step], first[batch * horizon + step + 1])
+            if weight:
+                total += weight * (self._initial @ values[0])
+        return floats(total.reshape(2, -1))
+
+    def _add(self, visits: Visits, step: int, first: int, stop: int) -> None:
+        """Fold the entries `first : stop` of one step into the sums."""
+        stages = self.layout.stages
+        prepare_step(self._valuation, self._aheads[step], self._scratch)
         while first < stop:
-            end, filled = list_rows(stages, step, visits.state, first, stop, numbers)
-            value(valuation, aheads[step], groups[:filled], scratch, payoffs, nothing)
-            fold(stages, visits, step, first, end, payoffs, sums)
+            end, filled = _list_rows_directly(stages, step, visits.state, first, stop, self._numbers)
+            groups = self._groups[:filled]
+            _value_directly(self._valuation, self._aheads[step], groups, self._scratch, self._payoffs, _NOTHING)
+            _fold_directly(stages, visits, step, first, end, self._payoffs, self._sums)
             first = end
-
-    for step in reversed(range(horizon)):
-        playing = np.flatnonzero(layout.choices[step])
-        uniform = floats(outline.uniform_play(outline.nodes_at(step)[playing]))
-        add(Visits(starts_of([0]), ints(playing), np.zeros(len(playing)), uniform), step, 0, len(playing))
-    total, first = np.zeros(2 * agents), policy.visits.first.tolist()
-    for index, weight in enumerate(policy.start.tolist()):
-        if weight:
-            total += weight * (game.initial @ sums.values[0])
-        # First step first, so that each entry looks ahead to the batches before its own.
-        for step in range(horizon if index + 1 < len(policy.start) else 0):
-            add(policy.visits, step, first[index * horizon + step], first[index * horizon + step + 1])
-    return total.reshape(2, agents)
 
 
 @kernel
@@ -126,3 +147,8 @@ def _best_of_each(switched: Floats, options: int) -> float:
             best = max(best, switched[told, taken])
         total += best
     return total
+
+
+_list_rows_directly = direct(_list_rows)
+_value_directly = direct(value_rows)
+_fold_directly = direct(_fold)

@@ -6,15 +6,16 @@ from drmg.equilibria.stage import CE, lottery_at, new_stage_scratch, stage_at, t
 from drmg.kernels.arrays import Floats, Indices
 from drmg.kernels.compiling import kernel
 from drmg.model.errors import DrmgError
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
 from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.backward import Plan
-from drmg.planning.passes import next_values_of, row_payoffs
+from drmg.planning.bellman import next_values_of
+from drmg.planning.tabular import row_payoffs
 from drmg.planning.valuation import Valuation
 
 
-def best_response(policy: Policy, valuation: Valuation, plan: Plan, notion: int, agent: int) -> Policy:
+def best_response(policy: TabularPolicy, valuation: Valuation, plan: Plan, notion: int, agent: int) -> TabularPolicy:
     """`valuation` has one track, which backs up the plan's values of deviating."""
     layout, stages = policy.layout, policy.layout.stages
     if layout.headcount.max() > 1:
@@ -25,7 +26,7 @@ def best_response(policy: Policy, valuation: Valuation, plan: Plan, notion: int,
         rows = layout.rows_at(step, np.arange(len(layout.states)))
         payoffs = row_payoffs(valuation, next_values_of(plan, step), rows)[0]
         _deviate(stages, policy.support, step, agent, swaps, payoffs, gains, moved)
-    return Policy.from_entries(layout, Policy(layout, policy.support._replace(choice=moved)).entries())
+    return TabularPolicy.from_entries(layout, TabularPolicy(layout, policy.support._replace(choice=moved)).entries())
 
 
 @kernel

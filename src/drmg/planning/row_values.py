@@ -22,10 +22,12 @@ from drmg.kernels.lanes import (
 )
 from drmg.model.rows import Rows
 from drmg.planning.confidence_sets import HIGH, LOW
+from drmg.planning.own_bonus import fill_bonuses
 from drmg.planning.python_balls import fill_payoffs
 from drmg.planning.row_bounds import bound_tracks, conceivable
 from drmg.planning.valuation import (
     CONSTANT,
+    OWN_BONUS,
     PER_DEVIATION,
     PER_OPTIMISM,
     PER_RAREST,
@@ -33,7 +35,12 @@ from drmg.planning.valuation import (
     PER_SURPRISE,
     PER_VISIT,
     PER_WIDTH,
+    RADIUS,
+    RAREST,
     UPPER,
+    VARIANCE,
+    VISITS,
+    WIDTH_AHEAD,
     WITH_BONUS,
     WITHIN_SETS,
     NextValues,
@@ -63,30 +70,55 @@ def value_rows(
         _call_python(valuation, next_values, groups, payoffs)
         if valuation.method != WITH_BONUS:
             return
-    for group in range(len(groups)):
-        if len(valuation.rows.weight) > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
-            _fetch(valuation.rows, groups[group + _LOOK_AHEAD], next_values.values)
-        length, visits = _load_rows(valuation.rows, next_values.values.shape[1], groups, group, scratch)
-        if valuation.method != WITHIN_SETS:
-            share = 1.0 / greater(visits, 1e-300)
-            for j in range(length):
-                store(scratch.batch.weights, j, load(scratch.counts, j) * share)
-            store(scratch.batch.weights, 0, where(visits > 0.0, load(scratch.batch.weights, 0), 1.0))
-        for seat in range(len(valuation.owner)):
-            if valuation.method == WITHIN_SETS:
-                bound_tracks(valuation, next_values, groups, group, seat, length, visits, scratch, payoffs)
-                continue
-            floor = _value_tracks(valuation, next_values, groups, group, seat, length, scratch, payoffs, len(worst) > 0)
-            if valuation.method == WITH_BONUS:
-                _add_bonus(valuation, next_values, groups, group, seat, length, visits, floor, scratch, payoffs)
-            if len(worst):
-                _keep_distributions(valuation.rows, groups[group], length, scratch.batch.worst, worst[seat])
+    # A bonus written in Python takes two rounds: one to measure the rows, and one to add its answers.
+    for round_ in range(2 if valuation.own_bonus else 1):
+        if round_:
+            _ask_for_bonuses(valuation.own_bonus, next_values.step, groups.size, scratch.statistics)
+        measuring = valuation.own_bonus != 0 and round_ == 0
+        for group in range(len(groups)):
+            _value_group(valuation, next_values, groups, group, scratch, payoffs, worst, measuring)
+
+
+@inline
+def _value_group(
+    valuation: Valuation,
+    next_values: NextValues,
+    groups: Ints,
+    group: int,
+    scratch: RowScratch,
+    payoffs: Floats,
+    worst: Floats,
+    measuring: bool,
+) -> None:
+    if len(valuation.rows.weight) > _FITS_IN_CACHE and group + _LOOK_AHEAD < len(groups):
+        _fetch(valuation.rows, groups[group + _LOOK_AHEAD], next_values.values)
+    length, visits = _load_rows(valuation.rows, next_values.values.shape[1], groups, group, scratch)
+    if valuation.method != WITHIN_SETS:
+        share = 1.0 / greater(visits, 1e-300)
+        for j in range(length):
+            store(scratch.batch.weights, j, load(scratch.counts, j) * share)
+        store(scratch.batch.weights, 0, where(visits > 0.0, load(scratch.batch.weights, 0), 1.0))
+    for seat in range(len(valuation.owner)):
+        if valuation.method == WITHIN_SETS:
+            bound_tracks(valuation, next_values, groups, group, seat, length, visits, scratch, payoffs)
+            continue
+        floor = _value_tracks(valuation, next_values, groups, group, seat, length, scratch, payoffs, len(worst) > 0)
+        if valuation.method == WITH_BONUS:
+            _add_bonus(valuation, next_values, groups, group, seat, length, visits, floor, scratch, payoffs, measuring)
+        if len(worst):
+            _keep_distributions(valuation.rows, groups[group], length, scratch.batch.worst, worst[seat])
 
 
 @allocating
 def _call_python(valuation: Valuation, next_values: NextValues, groups: Ints, payoffs: Floats) -> None:
     with numba.objmode():
         fill_payoffs(valuation, next_values, groups.ravel(), payoffs)
+
+
+@allocating
+def _ask_for_bonuses(key: int, step: int, count: int, statistics: Floats) -> None:
+    with numba.objmode():
+        fill_bonuses(key, step, count, statistics)
 
 
 @inline
@@ -174,6 +206,7 @@ def _add_bonus(
     floor: Lanes,
     scratch: RowScratch,
     payoffs: Floats,
+    measuring: bool,
 ) -> None:
     """Move each track by the bonus, towards its side. A row never visited takes the limit on that side."""
     batch, player, players = scratch.batch, valuation.owner[seat], len(valuation.ball.radii)
@@ -185,6 +218,14 @@ def _add_bonus(
         width += load(batch.weights, j) * (one - other)
         rarest = lesser(rarest, where(load(scratch.counts, j) > 0.0, load(scratch.counts, j), visits))
     variance = variance_of(batch, length)
+    if measuring:
+        measures = scratch.statistics
+        store(measures[VISITS, seat], group * WIDTH, visits)
+        store(measures[VARIANCE, seat], group * WIDTH, variance)
+        store(measures[WIDTH_AHEAD, seat], group * WIDTH, width)
+        store(measures[RAREST, seat], group * WIDTH, rarest)
+        store(measures[RADIUS, seat], group * WIDTH, radii_of(valuation.ball, player, next_values.step, groups, group))
+        return
     if len(valuation.clip):
         low, high = (
             spread(valuation.clip[next_values.step, LOW, player]),
@@ -200,6 +241,8 @@ def _add_bonus(
     bonus += (terms[PER_VISIT] + terms[PER_SURPRISE] * (high - low)) * share
     if terms[PER_ROOT_VISIT] != 0.0 or terms[PER_RAREST] != 0.0:
         bonus += terms[PER_ROOT_VISIT] * sqrt(share) + terms[PER_RAREST] / sqrt(greater(rarest, 1.0))
+    if valuation.own_bonus:
+        bonus = load(scratch.statistics[OWN_BONUS, seat], group * WIDTH)
     for track, side in enumerate(valuation.sides):
         value = load(payoffs[track, seat], group * WIDTH)
         if side == UPPER and terms[PER_OPTIMISM] != 0.0:

@@ -1,31 +1,48 @@
 """Solving a known game."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats
-from drmg.model.errors import DrmgError, UnknownStateError, whole_number
+from drmg.kernels.arrays import Floats, floats
+from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.labels import Label
 from drmg.model.layout import Layout
 from drmg.model.linear_game import LinearGame
-from drmg.model.policy import Policy
-from drmg.planning.backward import FOLLOW
-from drmg.planning.linear import solve_linear
-from drmg.planning.passes import full_pass, game_valuation, new_decision, notion_of
-from drmg.uncertainty.ball import Ball
+from drmg.model.policy import TabularPolicy
+from drmg.planning.backward import FOLLOW, Decision
+from drmg.planning.bellman import BellmanOperator, backward_induction, new_decision, notion_of
+from drmg.planning.linear import LinearOperator
+from drmg.planning.tabular import TabularOperator, game_valuation
+from drmg.planning.valuation import MIDDLE
+from drmg.uncertainty.ball import Ball, checked_ball
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """A robust equilibrium, and what it is worth to each agent in that agent's worst case."""
 
-    policy: Policy
+    policy: TabularPolicy
     values: Floats  # (agents,), from the start
     state_values: Floats  # (horizon + 1, states, agents)
     ball: Ball
     equilibrium: str
+    game: MarkovGame | LinearGame
+
+    def q_at(self, step: int, state: Label) -> Floats:
+        """(agents, A1..Am): each agent's robust Q-value for each joint action, with NaN where one is not legal."""
+        following = self.state_values[step_to_act(step, self.game.horizon) + 1]
+        return self._operator.q_at(step, state, following)
+
+    @cached_property
+    def _operator(self) -> BellmanOperator:
+        return bellman_operator(self.game, self.ball, self.equilibrium)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_operator"}
 
     def values_at(self, step: int, state: Label) -> Floats:
         return values_at(self.policy.layout, self.state_values, step, state)
@@ -39,14 +56,50 @@ def solve(game: MarkovGame | LinearGame, ball: Ball, equilibrium: str = "cce") -
 
     At each step and state it plays the "cce" or "ce" of highest total payoff, or a "nash" equilibrium (the best
     pure one if there is one), of the payoffs Qᵢ(s, a) = σᵢ(P(s, a), rᵢ + γ Vᵢ).
+
+    >>> import drmg
+    >>> plan = drmg.solve(drmg.load_game("intersection"), drmg.TV(0.1))
+    >>> plan.policy.act(0, "far/far")
+    ('brake', 'brake')
     """
+    operator = bellman_operator(game, ball, equilibrium)
+    plan = backward_induction(operator)
+    policy = TabularPolicy(operator.layout, plan.support)
+    return Solution(policy, at_start(game.initial, plan.values), plan.values, ball, equilibrium.lower(), game)
+
+
+def bellman_operator(game: MarkovGame | LinearGame, ball: Ball, equilibrium: str = "cce") -> BellmanOperator:
+    """The operator that `solve` repeats. Call it with a step and the next values (states, agents) for that step's.
+
+    >>> import drmg
+    >>> game = drmg.load_game("fishery")
+    >>> operator = drmg.bellman_operator(game, drmg.KL(0.1))
+    >>> values = np.zeros((len(game.states), len(game.agents)))
+    >>> for step in reversed(range(game.horizon)):
+    ...     values = operator(step, values)
+    >>> np.allclose(game.initial @ values, drmg.solve(game, drmg.KL(0.1)).values)
+    True
+    """
+    layout = layout_of_known(game)
+    return operator_for(game, ball, new_decision(notion_of(equilibrium, layout), [FOLLOW], solved_track=0))
+
+
+def operator_for(
+    game: MarkovGame | LinearGame, ball: Ball, decision: Decision, policy: TabularPolicy | None = None
+) -> BellmanOperator:
+    """The kind of operator that goes with a kind of game."""
     if isinstance(game, LinearGame):
-        policy, values = solve_linear(game, ball, equilibrium)
-        return Solution(policy, game.initial @ values[0], values, ball, equilibrium.lower())
-    layout = known_game(game).layout
-    decision = new_decision(notion_of(equilibrium, layout), [FOLLOW], solved_track=0)
-    plan = full_pass(layout, game_valuation(game, ball), decision)
-    return Solution(Policy(layout, plan.support), game.initial @ plan.values[0], plan.values, ball, equilibrium.lower())
+        return LinearOperator(game, checked_ball(ball), decision, policy)
+    valuation = game_valuation(game, ball, sides=[MIDDLE] * len(decision.rules))
+    return TabularOperator(game.layout, valuation, decision, policy)
+
+
+def at_start(initial: Floats, values: Floats) -> Floats:
+    return floats(initial @ values[0])
+
+
+def layout_of_known(game: object) -> Layout:
+    return game.layout if isinstance(game, LinearGame) else known_game(game).layout
 
 
 def known_game(game: object) -> MarkovGame:

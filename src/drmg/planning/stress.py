@@ -12,10 +12,10 @@ from drmg.kernels.arrays import Floats, Ints, floats, ints, runs
 from drmg.model.errors import DrmgError, real_number
 from drmg.model.frames import action_columns, label_column
 from drmg.model.game import MarkovGame
-from drmg.model.policy import Policy
+from drmg.model.policy import Policy, TabularPolicy
 from drmg.model.replay import ReplayPolicy
-from drmg.planning.evaluation import AnyPolicy, Evaluation, evaluate
-from drmg.planning.solution import solve
+from drmg.planning.evaluation import Evaluation, evaluate
+from drmg.planning.solution import known_game, solve
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.radii import RowRadii
 
@@ -46,7 +46,7 @@ class Stress:
 
 def stress(
     game: MarkovGame,
-    policy: AnyPolicy | ArrayLike,
+    policy: Policy | ArrayLike,
     ball: Ball,
     radii: Sequence[float] | None = None,
     equilibrium: str = "cce",
@@ -98,7 +98,9 @@ def _radii(ball: Ball, own: float, given: Any) -> list[float]:
 
 
 def _harmful_transitions(check: Evaluation) -> pd.DataFrame:
-    game, layout, found = check.game, check.game.layout, []
+    game = known_game(check.game)
+    layout = game.layout
+    found = []
     meetings = list(_meetings(game, check.policy))
     for agent in range(len(game.agents)):
         worst = check.worst_model(agent)
@@ -123,7 +125,7 @@ def _harmful_transitions(check: Evaluation) -> pd.DataFrame:
     )
 
 
-def _meetings(game: MarkovGame, policy: Policy) -> Iterator[tuple[int, Ints, Ints, Floats]]:
+def _meetings(game: MarkovGame, policy: TabularPolicy) -> Iterator[tuple[int, Ints, Ints, Floats]]:
     """For each step, the states and choices that play meets in the game as it is, and how likely each is."""
     support, there = policy.support, game.initial
     for step in range(game.horizon):
@@ -149,7 +151,8 @@ def _changes(
     check: Evaluation, worst: MarkovGame, agent: int, step: int, state: Ints, choice: Ints, chance: Floats
 ) -> pd.DataFrame:
     """One step's terms of V(nominal) − V(worst) = Σ γᵗ chance · (P − Q)(r + γ V(worst))."""
-    game, parts = check.game, []
+    game = known_game(check.game)
+    parts = []
     for model, sign in ((game, -1), (worst, 1)):
         line, outcome = _outcomes(model, step, state, choice)
         parts.append((line, model.next_state[outcome], model.reward[outcome, agent], sign * model.probability[outcome]))

@@ -31,6 +31,9 @@ CONSTANT = 6
 PER_OPTIMISM = 7  # upwards only: the distance to the best conceivable value / N
 BONUS_TERMS = 8
 
+# What a bonus written in Python is told of a row, and then its answer.
+VISITS, VARIANCE, WIDTH_AHEAD, RAREST, RADIUS, OWN_BONUS = range(6)
+
 
 class Valuation(NamedTuple):
     method: int
@@ -44,6 +47,7 @@ class Valuation(NamedTuple):
     sets: ConfidenceSets
     bonus: Floats  # (players, BONUS_TERMS)
     clip: Floats  # (horizon, 2, players): limits on a value with its bonus; if empty, what is conceivable
+    own_bonus: int = 0  # if not 0, the key of a bonus written in Python, which takes the place of the terms
 
 
 class RowScratch(NamedTuple):
@@ -54,6 +58,7 @@ class RowScratch(NamedTuple):
     spare: Floats  # (outcomes, WIDTH): keeps what the batch is about to lose
     counts: Floats  # (outcomes, WIDTH): its weight there, or 0 past the row's end
     ranking: Ranking
+    statistics: Floats  # (measures, seats, rows), for a bonus written in Python
 
 
 class NextValues(NamedTuple):
@@ -69,7 +74,9 @@ def new_row_scratch(longest: int, columns: int) -> RowScratch:
     batch = new_batch(longest)
     positions, reward_places, value_places = np.zeros((3, *batch.values.shape), np.int64)
     spare, counts = np.zeros((2, *batch.values.shape))
-    return RowScratch(batch, positions, reward_places, value_places, spare, counts, new_ranking(columns))
+    return RowScratch(
+        batch, positions, reward_places, value_places, spare, counts, new_ranking(columns), np.zeros((0, 0, 0))
+    )
 
 
 @inline

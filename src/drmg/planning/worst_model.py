@@ -10,8 +10,9 @@ from drmg.model import limits
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.planning.backward import Plan
-from drmg.planning.passes import game_valuation, next_values_of, row_payoffs
+from drmg.planning.bellman import next_values_of
 from drmg.planning.python_balls import landings, worst_outcomes
+from drmg.planning.tabular import game_valuation, row_payoffs
 from drmg.planning.valuation import NextValues, Valuation
 from drmg.uncertainty.ball import Ball
 

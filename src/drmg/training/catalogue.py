@@ -1,58 +1,91 @@
-"""Every algorithm by name, with the access and the balls that it takes. Importing this loads none of them."""
+"""Finding an algorithm: a built-in one by name, or a user's as a class or "module:Name". Importing this loads none."""
+
+from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
-from importlib import import_module
+from collections.abc import Iterable
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from drmg.model.errors import DrmgError
+from drmg.model.user_code import name_of, user_object
 
 ENTRY_POINTS = {"online": "drmg.learn", "generative": "drmg.learn_generative", "offline": "drmg.learn_offline"}
 
 
-class Algorithm(NamedTuple):
+class Listing(NamedTuple):
+    """What can be known of an algorithm without loading it."""
+
     name: str
     access: str  # a key of ENTRY_POINTS
-    home: str  # "module:name" within drmg.algorithms
+    home: str | type  # "module:Name" within drmg.algorithms, or a user's class
     balls: tuple[str, ...] = ()  # class names; empty for any
-    resumable: bool = False
+    linear: bool = False  # it is for linear games
 
-    def load(self) -> Callable[..., Any]:
-        module, _, name = self.home.partition(":")
-        return getattr(import_module(f"drmg.algorithms.{module}"), name)  # type: ignore[no-any-return]
+    def load(self) -> Any:
+        """The subclass of `Algorithm`."""
+        return resolve_name(f"drmg.algorithms.{self.home}") if isinstance(self.home, str) else self.home
 
-    def check_options(self, given: Iterable[str], supplied: Iterable[str] = ()) -> None:
-        """`supplied` are the keywords that the entry point fills in itself."""
-        parameters = inspect.signature(self.load()).parameters.values()
-        known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name not in supplied]
-        for name in given:
-            if name not in known:
-                raise DrmgError(f"{self.name} has no setting {name!r}; its settings are {', '.join(known) or 'none'}")
+    def defaults(self) -> dict[str, Any]:
+        """Its settings, with `inspect.Parameter.empty` for any that must be given."""
+        parameters = list(inspect.signature(self.load()).parameters.values())[1:]
+        return {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+
+    def check_settings(self, given: Iterable[str]) -> None:
+        known = self.defaults()
+        given = list(given)
+        missing = [name for name, default in known.items() if default is inspect.Parameter.empty and name not in given]
+        if missing:
+            raise DrmgError(f"{self.name} needs the setting {missing[0]!r}")
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(self.load()).parameters.values())
+        unknown = [name for name in given if name not in known]
+        if unknown and not takes_any:
+            raise DrmgError(f"{self.name} has no setting {unknown[0]!r}; its settings are {', '.join(known) or 'none'}")
 
 
+# The first that fits is the default.
 ALGORITHMS = (
-    Algorithm("certified", "online", "certified:Learner", resumable=True),
-    Algorithm("mornavi", "online", "mornavi:Mornavi", ("TV", "KL"), resumable=True),
-    Algorithm("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI", resumable=True),
-    Algorithm("v-learning", "online", "v_learning:v_learning", ("KL",)),
-    Algorithm("dr-cce-lsi", "online", "dr_cce_lsi:DrCceLsi", ("TV",)),
-    Algorithm("certified", "generative", "certified_generative:certified_generative"),
-    Algorithm("dr-nvi", "generative", "dr_nvi:dr_nvi"),
-    Algorithm("q-ftrl", "generative", "q_ftrl:q_ftrl", ("Contamination", "FictitiousTV")),
-    Algorithm("certified", "offline", "certified_offline:certified_offline"),
-    Algorithm("p2m2po", "offline", "p2m2po:p2m2po", ("TV", "KL")),
-    Algorithm("rtz-vi-lcb", "offline", "rtz_vi_lcb:rtz_vi_lcb", ("TV",)),
+    Listing("certified", "online", "certified:Certified"),
+    Listing("mornavi", "online", "mornavi:Mornavi", ("TV", "KL")),
+    Listing("multi-nash-vi", "online", "multi_nash_vi:MultiNashVI"),
+    Listing("v-learning", "online", "v_learning:VLearning", ("KL",)),
+    Listing("dr-cce-lsi", "online", "dr_cce_lsi:DrCceLsi", ("TV",), linear=True),
+    Listing("certified", "generative", "certified_generative:CertifiedGenerative"),
+    Listing("dr-nvi", "generative", "dr_nvi:DrNvi"),
+    Listing("q-ftrl", "generative", "q_ftrl:QFtrl", ("Contamination", "FictitiousTV")),
+    Listing("certified", "offline", "certified_offline:CertifiedOffline"),
+    Listing("p2m2po", "offline", "p2m2po:P2m2po", ("TV", "KL")),
+    Listing("rtz-vi-lcb", "offline", "rtz_vi_lcb:RtzViLcb", ("TV",)),
 )
 
 
-def find_algorithm(name: object, access: str, ball: object) -> Algorithm:
-    named = [each for each in ALGORITHMS if isinstance(name, str) and each.name == name.lower()]
+def listings_of(algorithm: object) -> list[Listing]:
+    """One for each kind of access that the algorithm has. It is empty for a name that is not known."""
+    if isinstance(algorithm, str) and ":" not in algorithm:
+        return [each for each in ALGORITHMS if each.name == algorithm.lower()]
+    own = user_object(algorithm, "algorithm") if isinstance(algorithm, str) else algorithm
+    if not (isinstance(own, type) and issubclass(own, resolve_name("drmg:Algorithm"))):
+        raise DrmgError(f'algorithm must be a name, a subclass of drmg.Algorithm or "module:Name", not {own!r}')
+    kind: Any = own
+    if inspect.isabstract(own):
+        raise DrmgError(f"{own.__name__} needs the method {' and '.join(sorted(kind.__abstractmethods__))}")
+    if kind.access not in ENTRY_POINTS:
+        raise DrmgError(f"the access of {own.__name__} must be one of {', '.join(ENTRY_POINTS)}, not {kind.access!r}")
+    balls = tuple(ball if isinstance(ball, str) else name_of(ball).rpartition(":")[2] for ball in kind.balls)
+    return [Listing(own.__name__, kind.access, own, balls)]
+
+
+def find_algorithm(algorithm: object, access: str, ball: object, *, linear: bool = False) -> Listing:
+    """With `algorithm` None, it is the default for this access and kind of game."""
+    offered = [each for each in ALGORITHMS if each.access == access]
+    if algorithm is None:
+        algorithm = next((each for each in offered if each.linear == linear), offered[0]).name
+    named = listings_of(algorithm)
     fitting = [each for each in named if each.access == access]
     if not fitting:
-        offered = ", ".join(each.name for each in ALGORITHMS if each.access == access)
         needs = " or ".join(f"{each.access} access ({ENTRY_POINTS[each.access]})" for each in named)
-        problem = f"{name} needs {needs}" if named else f"there is no algorithm {name!r}"
-        raise DrmgError(f"{problem}; the {access} algorithms are {offered}")
+        problem = f"{named[0].name} needs {needs}" if named else f"there is no algorithm {algorithm!r}"
+        raise DrmgError(f"{problem}; the {access} algorithms are {', '.join(each.name for each in offered)}")
     balls = fitting[0].balls
     if balls and not {kind.__name__ for kind in type(ball).__mro__} & set(balls):
         raise DrmgError(f"{fitting[0].name} takes only {' and '.join(balls)} balls, not {ball!r}")

@@ -1,7 +1,6 @@
 """Checkpoints, and making sure that a run is resumed on the terms that it began with."""
 
 import hashlib
-import inspect
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -11,11 +10,11 @@ import numpy as np
 
 from drmg.io.archive import reading
 from drmg.model.errors import DrmgError
-from drmg.model.game import MarkovGame
-from drmg.training.catalogue import Algorithm
+from drmg.training.algorithm import Algorithm
 from drmg.training.run import Run
 from drmg.training.saving import load, save
-from drmg.training.tabular_learner import TabularLearner
+from drmg.training.sources import Source
+from drmg.uncertainty.radii import RowRadii
 
 FilePath = str | os.PathLike[str]
 Terms = dict[str, str]
@@ -26,60 +25,72 @@ _FACTS = ("min_probability", "states", "fixed_rewards")
 _SHARE_OF_TIME = 0.1
 
 
-def terms_of(game: Any, learner: TabularLearner, chosen: Algorithm, settings: Mapping[str, Any]) -> Terms:
+def terms_of(name: str, algorithm: Algorithm, source: Source, settings: Mapping[str, Any]) -> Terms:
     """All that must stay the same, by name. A digest, which starts with #, stands for what is too long to show."""
-    parameters = inspect.signature(chosen.load()).parameters.values()
-    defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
-    ball, space, counts = learner.ball, learner.space, learner.counts
-    plain = {name: each for name, each in vars(ball).items() if isinstance(each, str | int | float | tuple | list)}
+    task = algorithm.task
+    problem = task.problem
     shown = {
-        "algorithm": chosen.name,
-        "ball": ball,
-        **defaults,
+        "algorithm": name,
+        "ball": task.ball,
+        **({unit_of(algorithm): task.budget} if algorithm.plans_by_budget else {}),
         **settings,
-        "equilibrium": learner.equilibrium,
-        "seed": learner.seed,
-        "agents": list(space.agents),
-        "actions": [list(own) for own in game.actions],
-        "horizon": space.horizon,
-        "discount": getattr(game, "discount", 1.0),
+        "equilibrium": task.equilibrium,
+        "seed": task.seed,
+        "agents": problem.agents,
+        "actions": problem.actions,
+        "horizon": problem.horizon,
+        "discount": problem.discount,
     }
+    plain = {key: each for key, each in vars(task.ball).items() if isinstance(each, str | int | float | tuple | list)}
     long: dict[str, Any] = {"ball's attributes": [sorted(plain.items())]}
-    if learner.stream_offset:
-        position, rows = counts.outcomes(space.row_count)[1], counts.tally.rows
-        long["log"] = [rows.next_state[position], rows.weight[position], rows.reward[position]]
-    if isinstance(game, MarkovGame):
-        layout = game.layout
-        long["game's states"] = [list(layout.states), layout.terminal]
-        long["game's legal actions"] = [layout.options, layout.legal, layout.headcount]
-        long["game's transitions"] = [game.outcome_start, game.next_state, game.probability]
-        long |= {"game's rewards": [game.reward], "start distribution": [game.initial]}
-    else:
-        shown["reward_range"] = np.asarray(game.reward_range, float).tolist()
-    kind = {"the game": "simulated" if isinstance(game, MarkovGame) else "live"}
-    return kind | {name: _text(each) for name, each in shown.items()} | {name: _digest(long[name]) for name in long}
+    if isinstance(task.ball.radius, RowRadii) and problem.known_layout is not None:
+        long["radius of some row"] = [task.ball.radius.table(problem.layout)]
+    texts = {"the game": source.kind} | {key: _text(each) for key, each in shown.items()}
+    return texts | _written(long | algorithm.terms() | source.terms())
 
 
-def run_to_resume(resume: Run | FilePath, terms: Terms, budget: int) -> Run:
+def unit_of(algorithm: Algorithm) -> str:
+    """What its budget counts."""
+    return "samples" if algorithm.access == "generative" else "episodes"
+
+
+def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, source: Source) -> Run:
     run = resume if isinstance(resume, Run) else load(resume)
     if not isinstance(run, Run) or "terms" not in run.memory:
-        raise DrmgError(f"cannot resume {run!r}: only online runs of certified, mornavi and multi-nash-vi can go on")
+        raise DrmgError(f"cannot resume {run!r}: it holds no online or generative run that can go on")
     with reading("the run to resume"):
         earlier = {str(name): str(text) for name, text in run.memory["terms"].items()}
-    changed = [name for name in terms | earlier if earlier.get(name) != terms.get(name)]
+    if "source" not in run.memory:
+        earlier = _from_format_1(earlier, terms, source)
+    changed = [name for name in terms | earlier if earlier.get(name, "None") != terms.get(name, "None")]
     if run.stopped == "contradiction":
         if run.log is not None:
             raise DrmgError("cannot resume: the data contradicted an assumption; mend it, and start anew with log=")
         if not set(changed) & set(_FACTS):
             raise DrmgError("cannot resume: the data contradicted a declared fact, so change or drop that fact")
         changed = [name for name in changed if name not in _FACTS]
-    for name in changed:
-        was, now = earlier.get(name, "#"), terms.get(name, "#")
+    if changed:
+        name = changed[0]
+        was = earlier.get(name, "#")
+        now = terms.get(name, "#")
         how = f"the {name} changed" if "#" in (was[:1], now[:1]) else f"{name} was {was:.200}, and is now {now:.200}"
         raise DrmgError(f"cannot resume: {how}")
-    if budget < run.episodes:
-        raise DrmgError(f"cannot resume with episodes={budget}: the run has already played {run.episodes:,}")
+    unit = unit_of(algorithm)
+    budget = algorithm.task.budget
+    if budget < getattr(run, unit):
+        verb = "played" if unit == "episodes" else "drawn"
+        raise DrmgError(f"cannot resume with {unit}={budget}: the run has already {verb} {getattr(run, unit):,}")
     return run
+
+
+def _from_format_1(earlier: Terms, terms: Terms, source: Source) -> Terms:
+    """A format 1 run's terms as they would be written now. It knew nothing of what moved mass earns."""
+    alike = [name for name, text in _written(source.format_1_terms()).items() if earlier.get(name) == text]
+    return earlier | {name: terms[name] for name in (*alike, "rewards of moved mass") if name in terms}
+
+
+def _written(terms: Mapping[str, Any]) -> Terms:
+    return {name: _digest(each) if isinstance(each, list) else _text(each) for name, each in terms.items()}
 
 
 class Checkpoints:

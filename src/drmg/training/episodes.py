@@ -1,143 +1,330 @@
-"""Where an online learner's episodes come from: a known game, simulated and judged, or a live environment."""
+"""Sources of episodes: a known game, a linear game, or a live environment."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import floats
-from drmg.model.environment import Environment, Observation
-from drmg.model.errors import DrmgError
+from drmg.kernels.arrays import Floats
+from drmg.model.count_layout import CountLayout
+from drmg.model.environment import Environment, Observation, listed_rewards
+from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.labels import Label, LabelIndex
-from drmg.model.policy import Policy
-from drmg.planning.evaluation import RULES, evaluate
-from drmg.planning.passes import game_valuation, new_decision, new_plan, policy_of
-from drmg.planning.valuation import MIDDLE
+from drmg.model.layout import Legal, choice_from_menu
+from drmg.model.linear_game import LinearGame, draw
+from drmg.model.policy import JointAction, Policy
+from drmg.model.problem import Problem
+from drmg.training.algorithm import Memory, Result, Task
+from drmg.training.compiled_play import CompiledPlay
 from drmg.training.environment_checks import CheckedEnvironment
-from drmg.training.exploring import Explorer
-from drmg.training.history import exact_figures
-from drmg.training.replanning import Replanner, new_planner
-from drmg.training.simulation import RegretMeter, play_exploring, play_following, world_of
-from drmg.training.tabular_learner import Assessment, TabularLearner
+from drmg.training.history import Line
+from drmg.training.run import Run
+from drmg.training.sources import Handle, Source, format_1_game_terms, game_terms, source_behind
+from drmg.training.tabular_learner import TabularLearner
+from drmg.uncertainty.ball import Ball
 
-# Past this many outcomes × steps, judging every revised plan would cost far more than revising it.
-_LARGEST_METERED = 100_000
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A killed live run has used seeds that its checkpoint does not show. It saves at least once in this many
+# episodes, and skips this many seeds when resumed.
+_SEEDS_IN_RESERVE = 100_000
 # How many resets may miss the states of a log before it is taken to be from elsewhere.
 _RESETS = 30
+# Judging a linear game visits every state, which learning never does. Past this many rows it is left to `evaluate`.
+_MOST_JUDGED_LINEAR_ROWS = 10_000
 
 
-class SimulatedArena:
-    """Plays a known game in compiled code. How the episodes are split between calls changes nothing."""
+class Step(NamedTuple):
+    """One step of play."""
 
-    def __init__(self, game: MarkovGame, learner: TabularLearner, *, judge: bool) -> None:
-        self._game, self._learner, self._judge, self._world = game, learner, judge, world_of(game)
-        strategy = learner.strategy
-        self._work = len(game.probability) * game.horizon // game.layout.layers
-        self._full_plans = isinstance(strategy, Replanner) and strategy.every_episode
-        self._meterd = (
-            judge and isinstance(strategy, Replanner) and (self._full_plans or self._work <= _LARGEST_METERED)
-        )
-        self.regret = np.zeros(1)
-
-    def play(self, most: int) -> None:
-        """Play some episodes, at least one: few enough that Ctrl-C is heard within a second or so."""
-        learner, strategy, horizon = self._learner, self._learner.strategy, self._game.horizon
-        cost = horizon + (self._work // 4 if self._full_plans or self._meterd else 0)
-        width = 1 + horizon * (1 if isinstance(strategy, Explorer) else 2)
-        stream = np.random.PCG64(learner.seed).advance((learner.stream_offset + learner.episodes) * width)
-        uniforms = np.random.Generator(stream).random(
-            (max(1, min(most, 200_000 // min(cost, 200 * horizon), 5_000_000 // cost)), width)
-        )
-        while len(uniforms):
-            learner.counts.make_room(horizon)
-            strategy.catch_up(learner.space, learner.counts)
-            if isinstance(strategy, Explorer):
-                played = play_exploring(
-                    self._world, strategy.exploration, learner.counts.tally, uniforms, np.zeros(horizon, np.int64)
-                )
-            else:
-                played = play_following(
-                    self._world,
-                    strategy.planner,
-                    strategy.schedule,
-                    self._meter(strategy),
-                    learner.counts.tally,
-                    uniforms,
-                )
-            uniforms = uniforms[played:]
-
-    def judged(self, assessment: Assessment) -> dict[str, float]:
-        """The exact figures that only the true game can give."""
-        if not self._judge:
-            return {}
-        game, learner = self._game, self._learner
-        figures = exact_figures(evaluate(game, self._in_game(assessment.policy), learner.ball, learner.equilibrium))
-        if isinstance(learner.strategy, Replanner):
-            played = self._in_game(policy_of(learner.strategy.layout, learner.strategy.planner.plan.support))
-            figures["played_gap"] = evaluate(game, played, learner.ball, learner.equilibrium).gap
-        return figures | ({"regret": float(self.regret[0])} if self._meterd else {})
-
-    def _in_game(self, policy: Policy) -> Policy:
-        return Policy(self._game.layout, policy.support)
-
-    def _meter(self, replanner: Replanner) -> RegretMeter:
-        if not self._meterd:
-            return RegretMeter(replanner.planner, np.zeros(0), self.regret)
-        game, layout = self._game, self._game.layout
-        valuation = game_valuation(game, self._learner.ball, sides=[MIDDLE, MIDDLE])
-        decision = new_decision(replanner.planner.decision.notion, RULES)
-        planner = new_planner(layout, valuation, decision, new_plan(layout, decision, replanner.planner.plan.support))
-        return RegretMeter(planner, floats(game.initial), self.regret)
+    step: int
+    state: Label
+    joint_action: JointAction
+    rewards: Floats  # one an agent
+    next_state: Label
+    terminated: bool  # the next state is terminal
 
 
-class LiveArena:
-    """Plays an environment through the learner's step-by-step form."""
+class Episodes(Handle):
+    """What an online algorithm learns from."""
 
-    def __init__(self, environment: Environment, learner: TabularLearner) -> None:
-        self._environment = CheckedEnvironment(environment, stationary=learner.space.layers == 1)
-        self._learner = learner
+    __slots__ = ()
+
+    def play(self, choose: Callable[[int, Label, Legal], Sequence[Label]]) -> Iterator[Step]:
+        """Play one episode, and yield each step. `choose(step, state, legal)` gives the joint action."""
+        seen = self.reset()
+        actions = source_behind(self).problem.actions
+        step = 0
+        while not (seen.terminated or seen.truncated):
+            state = seen.state
+            joint_action = tuple(choose(step, state, actions if seen.legal is None else seen.legal))
+            seen = self.step(joint_action)
+            yield Step(
+                step, state, joint_action, np.array(seen.rewards, float, ndmin=1), seen.state, bool(seen.terminated)
+            )
+            step += 1
+
+    def reset(self) -> Observation:
+        """Begin an episode."""
+        seen: Observation = source_behind(self).reset()
+        return seen
+
+    def step(self, joint_action: Sequence[Label]) -> Observation:
+        """The observation is `truncated` at the horizon."""
+        seen: Observation = source_behind(self).step(joint_action)
+        return seen
+
+    def random(self) -> float:
+        """A uniform number from the run's own stream."""
+        return float(source_behind(self).rng.random())
+
+    def describe(self, state: Label) -> tuple[Floats, Floats]:
+        """In a linear game, a state's features (joint actions, d) and rewards (joint actions, agents)."""
+        described: tuple[Floats, Floats] = source_behind(self).describe(state)
+        return described
+
+    def train(self, learner: TabularLearner, most: int) -> None:
+        """Let a learner that keeps counts play some episodes, in compiled code or on workers where it can."""
+        source_behind(self).train(learner, most)
+
+
+class EpisodeSource(Source):
+    _steps = -1  # taken in the episode under way, or -1 if there is none
+    _features: int | None = None
+
+    def handle(self) -> Episodes:
+        return Episodes(self)
+
+    def reset(self) -> Observation:
+        if self.episodes >= self.most:
+            raise DrmgError(f"the algorithm began an episode past its budget of {self.most:,}")
+        seen = self._first()
+        self.episodes += 1
+        self._steps = -1 if seen.terminated else 0
+        return seen
+
+    def step(self, joint_action: Sequence[Label]) -> Observation:
+        step = self._steps
+        if step < 0:
+            raise DrmgError("no episode is under way: call reset() first")
+        seen = self._next(step, joint_action)
+        self.samples += 1
+        if step + 1 == self.problem.horizon and not (seen.terminated or seen.truncated):
+            seen = Observation(seen.state, seen.rewards, False, True)
+        self._steps = -1 if seen.terminated or seen.truncated else step + 1
+        return seen
+
+    def describe(self, state: Label) -> tuple[Floats, Floats]:
+        if self.problem.linear is None:
+            raise DrmgError("only a linear game has features")
+        features, rewards = self.problem.linear.describe([state], self._features)
+        self._features = features.shape[2]
+        return features[0], rewards[0]
+
+    def train(self, learner: TabularLearner, most: int) -> None:
+        raise DrmgError("a learner that keeps counts cannot play this kind of game")
+
+    @abstractmethod
+    def _first(self) -> Observation: ...
+
+    @abstractmethod
+    def _next(self, step: int, joint_action: Sequence[Label]) -> Observation: ...
+
+
+class GameEpisodes(EpisodeSource):
+    kind = "simulated"
+
+    def __init__(self, game: MarkovGame, ball: Ball, seed: int, *, judge: bool) -> None:
+        problem = Problem.of_game(game, ball.may_leave_support)
+        super().__init__(problem, np.random.default_rng(seed), game if judge else None)
+        self._game = game
+        self._compiled = CompiledPlay(game, judge=judge)
+        self._node = 0
+
+    def train(self, learner: TabularLearner, most: int) -> None:
+        self._compiled.play(learner, most)
+
+    def judge(self, result: Result, task: Task) -> Line:
+        figures = super().judge(result, task)
+        if result.played is not None and self._compiled.measures_regret:
+            figures["regret"] = float(self._compiled.regret[0])
+        return figures
+
+    def begin(self, learner: TabularLearner) -> None:
+        self._compiled.prepare_for(learner)
+
+    def terms(self) -> dict[str, Any]:
+        return game_terms(self._game)
+
+    def format_1_terms(self) -> dict[str, Any]:
+        return format_1_game_terms(self._game)
+
+    def memory(self) -> Memory:
+        return super().memory() | {"regret": float(self._compiled.regret[0])}
+
+    def restore(self, run: Run) -> None:
+        super().restore(run)
+        self._compiled.regret[0] = real_number("regret", run.memory["regret"])
+
+    def _first(self) -> Observation:
+        world = self._compiled.world
+        return self._arrive(0, int(world.starts[draw(world.thresholds, self.rng.random())]), ())
+
+    def _next(self, step: int, joint_action: Sequence[Label]) -> Observation:
+        game = self._game
+        layout = game.layout
+        row = layout.row_start[self._node] + layout.choice_of(self._node, joint_action)
+        first = game.outcome_start[row]
+        outcome = first + draw(game.probability[first : game.outcome_start[row + 1]].cumsum(), self.rng.random())
+        rewards = game.reward[outcome]
+        if isinstance(layout, CountLayout):
+            rewards = rewards[layout.seats_of(joint_action)]
+        return self._arrive(step + 1, int(game.next_state[outcome]), rewards.tolist())
+
+    def _arrive(self, step: int, state: int, rewards: Sequence[float]) -> Observation:
+        layout = self._game.layout
+        if layout.terminal[state] or step == layout.horizon:
+            return Observation(layout.states[state], rewards, bool(layout.terminal[state]))
+        self._node = layout.nodes(step, state)
+        legal = layout.legal_actions(self._node)
+        if isinstance(layout, CountLayout):
+            legal = tuple(own for own, size in zip(legal, layout.population, strict=True) for _ in range(size))
+        return Observation(layout.states[state], rewards, legal=legal)
+
+
+class LinearEpisodes(EpisodeSource):
+    kind = "linear"
+
+    def __init__(self, game: LinearGame, seed: int, *, judge: bool) -> None:
+        rules = game.rules
+        problem = Problem(game.agents, game.actions, game.horizon, game.discount, rules.reward_range, linear=rules)
+        judged = judge and rules.states is not None and game.layout.row_count <= _MOST_JUDGED_LINEAR_ROWS
+        super().__init__(problem, np.random.default_rng(seed), game if judged else None)
+        self._game = game
+        self._choices = {joint_action: choice for choice, joint_action in enumerate(rules.joint_actions)}
+        # A user's functions are asked about each state once.
+        self._described: dict[Label, tuple[Floats, Floats]] = {}
+        self._state: Label = None
+
+    def describe(self, state: Label) -> tuple[Floats, Floats]:
+        if state not in self._described:
+            self._described[state] = super().describe(state)
+        return self._described[state]
+
+    def _first(self) -> Observation:
+        return self._arrive(self._game.draw_start(self.rng), ())
+
+    def _next(self, step: int, joint_action: Sequence[Label]) -> Observation:
+        choice = self._choices.get(tuple(joint_action))
+        if choice is None:
+            choice = choice_from_menu(self.problem.actions, joint_action)
+        features, rewards = self.describe(self._state)
+        return self._arrive(self._game.draw_next(features[choice], self.rng), rewards[choice].tolist())
+
+    def _arrive(self, state: Any, rewards: Sequence[float]) -> Observation:
+        self._state = state
+        return Observation(state, rewards, isinstance(state, Hashable) and state in self._game.rules.terminal)
+
+
+class LiveEpisodes(EpisodeSource):
+    kind = "live"
+    live = True
+
+    def __init__(self, environment: Environment, seed: int) -> None:
+        super().__init__(Problem.of_environment(environment), np.random.default_rng(seed), None)
+        self._environment = environment
+        self._checked = CheckedEnvironment(environment)
+        self._seed = seed
         self.skipped = 0  # seeds passed over on resuming
+        self._state: Label = None
+        self._lines: list[tuple[Any, ...]] = []
+        self._earlier_log: pd.DataFrame | None = None
 
-    def play(self, most: int) -> None:
+    def begin(self, learner: TabularLearner) -> None:
+        self._checked = CheckedEnvironment(self._environment, stationary=learner.space.layers == 1)
+        if learner.stream_offset:
+            self._refuse_foreign_log(learner)
+
+    def train(self, learner: TabularLearner, most: int) -> None:
         """Play one episode."""
-        play_episode(self._environment, self._learner, self.skipped)
+        seen = self._checked.reset(episode_seed(self._seed, self.skipped + learner.stream_offset + learner.episodes))
+        try:
+            learner.start(seen.state, seen.legal)
+            while not learner.episode_over:
+                tell(learner, self._checked.step(learner.act()))
+        finally:
+            learner.end_episode()
 
     def conclude(self) -> None:
-        """Refuse a run that is over, if its few episodes all point to a time limit below the horizon."""
-        self._environment.conclude()
+        self._checked.conclude()
 
-    def judged(self, assessment: Assessment) -> dict[str, float]:
-        return {}
+    def terms(self) -> dict[str, Any]:
+        return {"reward_range": np.asarray(self._environment.reward_range, float)}
 
+    def memory(self) -> Memory:
+        return super().memory() | {"skipped": self.skipped}
 
-def play_episode(environment: Environment, learner: TabularLearner, skipped: int = 0) -> None:
-    seen = environment.reset(episode_seed(learner.seed, skipped + learner.stream_offset + learner.episodes))
-    try:
-        learner.start(seen.state, seen.legal)
-        while not learner.episode_over:
-            tell(learner, environment.step(learner.act()))
-    finally:
-        learner.end_episode()
+    def restore(self, run: Run) -> None:
+        super().restore(run)
+        self.skipped = whole_number("skipped seeds", run.memory["skipped"]) + _SEEDS_IN_RESERVE
+        self._earlier_log = run.log if self.samples else None
+
+    def must_save(self, episodes_unsaved: int) -> bool:
+        return episodes_unsaved + 1 >= _SEEDS_IN_RESERVE
+
+    def log(self) -> pd.DataFrame | None:
+        import pandas as pd
+
+        if not self._lines:
+            return self._earlier_log
+        own = [f"{kind}_{agent}" for kind in ("action", "reward") for agent in self.problem.agents]
+        table = pd.DataFrame(self._lines, columns=["episode", "step", "state", *own, "next_state", "terminated"])
+        return table if self._earlier_log is None else pd.concat([self._earlier_log, table], ignore_index=True)
+
+    def fallback_policy(self) -> Policy | None:
+        agents = self.problem.agents
+        plays = {(line[1], line[2]): line[3 : 3 + len(agents)] for line in self._lines}
+        return Policy.from_mapping(plays, agents=agents, horizon=self.problem.horizon) if plays else None
+
+    def _first(self) -> Observation:
+        seen = self._checked.reset(episode_seed(self._seed, self.skipped + self.episodes))
+        self._state = seen.state
+        return seen
+
+    def _next(self, step: int, joint_action: Sequence[Label]) -> Observation:
+        choice_from_menu(self.problem.actions, joint_action)  # refuses an action that the environment lacks
+        seen = self._checked.step(joint_action)
+        rewards = listed_rewards(seen.rewards, self.problem.agents)
+        self._lines.append(
+            (self.episodes - 1, step, self._state, *joint_action, *rewards, seen.state, bool(seen.terminated))
+        )
+        self._state = seen.state
+        return Observation(seen.state, rewards, seen.terminated, seen.truncated, seen.legal)
+
+    def _refuse_foreign_log(self, learner: TabularLearner) -> None:
+        """A log that names its states in another way would be certified as a world of its own."""
+        starts = learner.starts
+        if starts is None or 2 * len(starts.outcomes(1)[0]) > starts.samples:
+            return  # its starts seldom repeat, so new ones are no surprise
+        logged = LabelIndex(learner.space.states)
+        for attempt in range(1, _RESETS + 1):
+            state = self._environment.reset(episode_seed(self._seed, learner.stream_offset - attempt)).state
+            if logged.find(state) >= 0:
+                return
+        raise DrmgError(
+            f"the environment starts in states such as {state!r}, and the log has none of them: its states look like "
+            f"{learner.space.states[0]!r}. Give the adapter a state= function that returns the log's labels"
+        )
 
 
 def tell(learner: TabularLearner, seen: Observation, action: Sequence[Label] | None = None) -> None:
     learner.observe(
         seen.rewards, seen.state, terminated=seen.terminated, truncated=seen.truncated, legal=seen.legal, action=action
-    )
-
-
-def refuse_foreign_log(environment: Environment, learner: TabularLearner) -> None:
-    """A log that names its states in another way would be certified as a world of its own."""
-    starts, logged = learner.starts, LabelIndex(learner.space.states)
-    if starts is None or 2 * len(starts.outcomes(1)[0]) > starts.samples:
-        return  # its starts seldom repeat, so new ones are no surprise
-    for attempt in range(1, _RESETS + 1):
-        state = environment.reset(episode_seed(learner.seed, learner.stream_offset - attempt)).state
-        if logged.find(state) >= 0:
-            return
-    raise DrmgError(
-        f"the environment starts in states such as {state!r}, and the log has none of them: its states look like "
-        f"{learner.space.states[0]!r}. Give the adapter a state= function that returns the log's labels"
     )
 
 

@@ -1,58 +1,52 @@
-"""An online learner's state as plain values, and a fresh learner brought back to that state.
+"""Counts, steps and strategies as plain values, and back.
 
 Whatever is restored may come from a damaged file, so every index is checked before a kernel follows it.
 """
 
-from typing import Any
-
 import numpy as np
 
-from drmg.certificate.counts import EPISODES, LONGEST, SAMPLES, USED, Counts, Tally
+from drmg.certificate.counts import LONGEST, SAMPLES, USED, Counts, Tally
 from drmg.io.archive import array_in, require
-from drmg.kernels.arrays import floats, grown, runs, starts_of
-from drmg.model.errors import whole_number
+from drmg.kernels.arrays import Floats, floats, grown, runs, starts_of
 from drmg.model.growing import GrowingLayout
+from drmg.model.layout import Layout, StateActionSpace
 from drmg.model.limits import LARGEST_REWARD
 from drmg.model.rows import Rows
+from drmg.training.algorithm import Memory
 from drmg.training.exploring import Explorer
 from drmg.training.replanning import Replanner
 from drmg.training.step_log import Steps
-from drmg.training.tabular_learner import TabularLearner
-
-Memory = dict[str, Any]
 
 _MOST = 2**53
 
 
-def simulated_memory(learner: TabularLearner) -> Memory:
-    """Counts and strategy: with the seed, they decide every later episode."""
-    counts, rows = learner.counts, learner.space.row_count
-    tally, position = counts.tally, counts.outcomes(rows)[1]
-    seen = {name: getattr(tally.rows, name)[position] for name in ("next_state", "weight", "reward")}
-    seen["squares"] = tally.squares[position] if len(tally.squares) else tally.squares
-    strategy = {name: array.copy() for name, array in _strategy_arrays(learner.strategy).items()}
-    # A plan's spare slots hold whatever was in memory before, which must not reach a file.
-    for plan in [name.removesuffix("_first") for name in strategy if name.endswith("_first")]:
-        spare = np.ones(len(strategy[f"{plan}_choice"]), bool)
-        spare[runs(strategy[f"{plan}_first"], strategy[f"{plan}_size"])] = False
-        strategy[f"{plan}_choice"][spare] = strategy[f"{plan}_probability"][spare] = 0
+def counts_memory(counts: Counts, rows: int) -> Memory:
+    tally = counts.tally
+    position = counts.outcomes(rows)[1]
     return {
-        "episodes": learner.episodes,
-        "next_review": learner.next_review,
-        "counts": {"lengths": tally.rows.stop[:rows] - tally.rows.start[:rows], **seen},
-        "strategy": strategy,
+        "lengths": tally.rows.stop[:rows] - tally.rows.start[:rows],
+        "next_state": tally.rows.next_state[position],
+        "weight": tally.rows.weight[position],
+        "reward": tally.rows.reward[position],
+        "squares": tally.squares[position] if len(tally.squares) else tally.squares,
     }
 
 
-def restore_simulated(learner: TabularLearner, memory: Memory) -> None:
-    _restore_counts(learner.counts, memory["counts"], learner.space.row_count, len(learner.space.states))
-    learner.counts.tally.totals[EPISODES] = whole_number("episodes", memory["episodes"], 0, _MOST)
-    learner.next_review = whole_number("next_review", memory["next_review"], 1, _MOST)
-    strategy = learner.strategy
+def strategy_memory(strategy: Explorer | Replanner) -> Memory:
+    arrays = {name: array.copy() for name, array in _strategy_arrays(strategy).items()}
+    # A plan's spare slots hold whatever was in memory before, which must not reach a file.
+    for plan in [name.removesuffix("_first") for name in arrays if name.endswith("_first")]:
+        spare = np.ones(len(arrays[f"{plan}_choice"]), bool)
+        spare[runs(arrays[f"{plan}_first"], arrays[f"{plan}_size"])] = False
+        arrays[f"{plan}_choice"][spare] = arrays[f"{plan}_probability"][spare] = 0
+    return arrays
+
+
+def restore_strategy(strategy: Explorer | Replanner, space: StateActionSpace, memory: Memory) -> None:
     if isinstance(strategy, Replanner):
-        strategy.plan_afresh(learner.space)
+        strategy.plan_afresh(space)
     for name, array in _strategy_arrays(strategy).items():
-        saved = memory["strategy"][name]
+        saved = memory[name]
         require(saved.shape == array.shape and np.can_cast(saved.dtype, array.dtype, "equiv"), f"{name} does not fit")
         # Where the plan's entries start follows from the layout alone.
         if not name.endswith("_first"):
@@ -60,34 +54,23 @@ def restore_simulated(learner: TabularLearner, memory: Memory) -> None:
     if isinstance(strategy, Replanner):
         _check_plans(strategy)
     else:
-        _check_trail(strategy, learner)
+        _check_exploration(strategy, space.layout)
 
 
-def live_memory(learner: TabularLearner) -> Memory:
-    """The states found and every step taken. The counts follow from those."""
-    assert isinstance(learner.space, GrowingLayout)
-    steps = learner.step_log.steps()._asdict()
-    return {"episodes": learner.episodes, "states": learner.space.found(), "steps": steps}
-
-
-def restore_live(learner: TabularLearner, memory: Memory) -> None:
-    space, saved = learner.space, memory["steps"]
+def restore_steps(space: GrowingLayout, memory: Memory, reward_range: Floats) -> Steps:
+    """The space finds its states again."""
     for label, terminal, menu, unconfirmed in memory["states"]:
         space.place(label, 0, terminal, menu, last=unconfirmed)
-    layout, shape = space.offered, (len(saved["step"]),)
+    saved = memory["steps"]
+    layout = space.offered
+    shape = (len(saved["step"]),)
     episode = array_in(saved, "episode", np.int64, shape, 0, _MOST)
     step = array_in(saved, "step", np.int64, shape, 0, space.horizon - 1)
-    state, following = (
-        array_in(saved, name, np.int64, shape, 0, len(space.states) - 1) for name in ("state", "next_state")
-    )
+    state = array_in(saved, "state", np.int64, shape, 0, len(space.states) - 1)
+    following = array_in(saved, "next_state", np.int64, shape, 0, len(space.states) - 1)
     choice = array_in(saved, "choice", np.int64, shape, 0, layout.options[layout.nodes(step, state)].prod(axis=1) - 1)
-    rewards = array_in(saved, "rewards", float, (*shape, len(layout.owner)), *learner.problem().reward_range)
-    learner.step_log.extend(Steps(episode, step, state, choice, following, rewards))
-    learner.counts.add(space.rows_of(step, state, choice), following, rewards)
-    assert learner.starts is not None
-    starts = state[step == 0]
-    learner.starts.add(np.zeros(len(starts), np.int64), starts, np.zeros((len(starts), len(layout.owner))))
-    learner.counts.tally.totals[EPISODES] = whole_number("episodes", memory["episodes"], 0, _MOST)
+    rewards = array_in(saved, "rewards", float, (*shape, len(layout.owner)), *reward_range)
+    return Steps(episode, step, state, choice, following, rewards)
 
 
 def _strategy_arrays(strategy: Explorer | Replanner) -> Memory:
@@ -99,7 +82,7 @@ def _strategy_arrays(strategy: Explorer | Replanner) -> Memory:
     return {**strategy.memory(), **bonus, "unseen_reward": valuation.sets.unseen_reward}
 
 
-def _restore_counts(counts: Counts, saved: Memory, rows: int, states: int) -> None:
+def restore_counts(counts: Counts, saved: Memory, rows: int, states: int) -> None:
     seats, noisy = counts.tally.rows.reward.shape[1], len(counts.tally.squares) > 0
     lengths = array_in(saved, "lengths", np.int64, (rows,), 0, len(saved["weight"]))
     starts = starts_of(lengths)
@@ -120,8 +103,8 @@ def _restore_counts(counts: Counts, saved: Memory, rows: int, states: int) -> No
     )
 
 
-def _check_trail(explorer: Explorer, learner: TabularLearner) -> None:
-    layout, exploration = learner.space.layout, explorer.exploration
+def _check_exploration(explorer: Explorer, layout: Layout) -> None:
+    exploration = explorer.exploration
     first = layout.row_start[layout.nodes(np.arange(layout.horizon), np.arange(len(layout.states))[:, None])]
     sizes = layout.choices.T
     inside = np.where(sizes > 0, (exploration.row >= first) & (exploration.row < first + sizes), exploration.row == 0)

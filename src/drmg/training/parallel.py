@@ -9,7 +9,6 @@ import pickle
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Future
 from copy import copy
 from typing import Any, NamedTuple
@@ -18,14 +17,16 @@ import numpy as np
 
 from drmg.model.environment import Environment, Observation
 from drmg.model.labels import Label
+from drmg.training.algorithm import NEVER
 from drmg.training.delegating import WorkerDiedError, checked_workers, result, translating
 from drmg.training.environment_checks import CheckedEnvironment, PlayCheck
 from drmg.training.environment_copies import independent_copy, pickled_whole
-from drmg.training.episodes import LiveArena, episode_seed, tell
+from drmg.training.episodes import LiveEpisodes, episode_seed, tell
 from drmg.training.replanning import Replanner
 from drmg.training.step_log import StepLog
 from drmg.training.tabular_learner import TabularLearner
-from drmg.workers.pool import Workers, packed, portable, start_workers
+from drmg.workers.pool import Workers, packed, portable
+from drmg.workers.starting import start_workers
 
 # Two batches a worker, so that each finds its next one waiting.
 _BATCHES_AHEAD = 2
@@ -41,21 +42,25 @@ class Episode(NamedTuple):
     steps: list[tuple[tuple[Label, ...], Observation]]
 
 
-class ParallelArena(LiveArena):
-    def __init__(
-        self, source: Environment | Callable[[], Environment], learner: TabularLearner, workers: int | str, budget: int
-    ) -> None:
-        self._learner, self._wanted, self._budget, self.skipped = learner, checked_workers(workers), budget, 0
-        self._source = pickled_whole(source)
-        self._check = PlayCheck(learner.space.horizon, stationary=learner.space.layers == 1)
+class ParallelEpisodes(LiveEpisodes):
+    def __init__(self, environment: Environment, seed: int, original: object, workers: int | str) -> None:
+        """`original` is what the user gave: the environment, or a function that makes it."""
+        super().__init__(environment, seed)
+        self._wanted = checked_workers(workers)
+        self._source = pickled_whole(original)
         self._workers: Workers | None = None
         self._token, self._launched = uuid.uuid4().hex, 0
         self._batches: deque[Future[bytes]] = deque()
         self._arrived: deque[Episode] = deque()
         self._failure: BaseException | None = None
 
+    def begin(self, learner: TabularLearner) -> None:
+        super().begin(learner)
+        self._learner = learner
+        self._check = PlayCheck(learner.space.horizon, stationary=learner.space.layers == 1)
+
     @translating()
-    def play(self, most: int) -> None:
+    def train(self, learner: TabularLearner, most: int) -> None:
         """Take in one episode."""
         if not self._arrived and self._failure is None:
             self._launch()
@@ -85,8 +90,8 @@ class ParallelArena(LiveArena):
             self._shared, self._launched = self._workers.share(self._source), learner.episodes
             self._ahead = _BATCHES_AHEAD * self._workers.count
         # The first batch goes alone, so that its worker compiles for the others.
-        while len(self._batches) < (1 if first_batch else self._ahead) and self._launched < self._budget:
-            size = min(int(self._launched * _STALE_SHARE / self._ahead), _LARGEST_BATCH, self._budget - self._launched)
+        while len(self._batches) < (1 if first_batch else self._ahead) and self._launched < self.most:
+            size = min(int(self._launched * _STALE_SHARE / self._ahead), _LARGEST_BATCH, self.most - self._launched)
             first = self.skipped + learner.stream_offset + self._launched
             numbers = range(first, first + max(1, size))
             step_log, learner.step_log = learner.step_log, StepLog(learner.counts.tally.rows.reward.shape[1])
@@ -116,12 +121,12 @@ def _play_batch(
     episodes: list[Episode] = []
     try:
         if getattr(_own, "token", None) != token:
-            environment = independent_copy(pickle.loads(source), episode_seed(learner.seed, numbers[0]))
+            environment = independent_copy(pickle.loads(source), episode_seed(learner.task.seed, numbers[0]))
             _own.environment = CheckedEnvironment(environment, check_play=False)
             _own.token = token
         _ready(learner, numbers[0])
         for number in numbers:
-            seen = _kept(_own.environment.reset(episode_seed(learner.seed, number)))
+            seen = _kept(_own.environment.reset(episode_seed(learner.task.seed, number)))
             episodes.append(Episode(seen, []))
             learner.start(seen.state, seen.legal)
             while not learner.episode_over:
@@ -136,7 +141,7 @@ def _play_batch(
 
 def _ready(learner: TabularLearner, first: int) -> None:
     """A copy draws its own actions and leaves the reviews to the original."""
-    learner._rng, learner.next_review = np.random.default_rng([learner.seed, 3, first]), 2**62
+    learner.rng, learner.next_review = np.random.default_rng([learner.task.seed, 3, first]), NEVER
     if isinstance(learner.strategy, Replanner) and learner.space.row_count:
         # A plan holds views of the counts, and copying parts them.
         learner.strategy.plan_afresh(learner.space)

@@ -7,10 +7,11 @@ import numpy as np
 from drmg.certificate.confidence import ANY_DISTRIBUTION
 from drmg.certificate.empirical_game import DEVIATING, OBEYING, EmpiricalGame
 from drmg.kernels.arrays import Floats
-from drmg.model.policy import Policy
+from drmg.model.policy import TabularPolicy
 from drmg.planning.backward import FOLLOW
+from drmg.planning.bellman import new_decision
 from drmg.planning.confidence_sets import LOW, ConfidenceSets
-from drmg.planning.passes import full_pass, new_decision
+from drmg.planning.tabular import full_pass
 from drmg.planning.valuation import BONUS_TERMS, LOWER, PER_DEVIATION, PER_SURPRISE, WITHIN_SETS
 
 # N visits can easily miss a disaster whose chance is 1 / N, so one lucky visit counts for nothing.
@@ -52,24 +53,24 @@ def sets_of_size(empirical: EmpiricalGame, allowance: Floats | float) -> Confide
     return empirical.sets._replace(slack=np.minimum(slack, ANY_DISTRIBUTION))
 
 
-def less_luck(empirical: EmpiricalGame, errors: float) -> Policy:
+def less_luck(empirical: EmpiricalGame, errors: float) -> TabularPolicy:
     """An equilibrium of the estimated game, less some standard errors and a disaster that visits may have missed."""
     valuation, decision = empirical.guessing(LOWER)
     bonus = np.zeros((len(empirical.layout.agents), BONUS_TERMS))
     bonus[:, PER_DEVIATION] = errors
     bonus[:, PER_SURPRISE] = _SURPRISE
     valuation = valuation._replace(bonus=bonus, sets=favouring_visits(empirical, empirical.sets))
-    return Policy(empirical.layout, full_pass(empirical.layout, valuation, decision).support)
+    return TabularPolicy(empirical.layout, full_pass(empirical.layout, valuation, decision).support)
 
 
-def _candidates(empirical: EmpiricalGame, sets: ConfidenceSets) -> Iterator[Policy]:
+def _candidates(empirical: EmpiricalGame, sets: ConfidenceSets) -> Iterator[TabularPolicy]:
     """Equilibria of the estimated game less a margin for luck, and of the worst game that the evidence allows."""
     layout = empirical.layout
     yield less_luck(empirical, errors=1.0)
     yield less_luck(empirical, errors=0.0)
     sets = favouring_visits(empirical, sets)
     valuation = empirical.valuation(method=WITHIN_SETS, sides=[LOWER], sets=sets)
-    yield Policy(layout, full_pass(layout, valuation, new_decision(empirical.notion, [FOLLOW], 0)).support)
+    yield TabularPolicy(layout, full_pass(layout, valuation, new_decision(empirical.notion, [FOLLOW], 0)).support)
 
 
 def favouring_visits(empirical: EmpiricalGame, sets: ConfidenceSets) -> ConfidenceSets:
@@ -79,13 +80,13 @@ def favouring_visits(empirical: EmpiricalGame, sets: ConfidenceSets) -> Confiden
     return sets._replace(unseen_reward=unseen)
 
 
-def safest(empirical: EmpiricalGame, sets: ConfidenceSets) -> Policy:
+def safest(empirical: EmpiricalGame, sets: ConfidenceSets) -> TabularPolicy:
     """The first candidate with the least (best deviation at most) − (value at least).
 
     The certificate's own gap would not do: playing an untried action rules out gaining by a switch to it.
     """
 
-    def width(policy: Policy) -> float:
+    def width(policy: TabularPolicy) -> float:
         values = (empirical.start @ empirical.bounds(policy, sets).plan.values[0]).reshape(3, -1)
         return round(float((values[DEVIATING] - values[OBEYING]).max()) / (empirical.problem.return_range or 1.0), 9)
 

@@ -14,7 +14,8 @@ from drmg.model.rows import pick
 from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.backward import Decision, Plan, Scratch, backward_pass, find_extremes
-from drmg.planning.passes import longest_row, new_plan, new_scratch
+from drmg.planning.bellman import new_plan
+from drmg.planning.tabular import longest_row, new_scratch
 from drmg.planning.valuation import Valuation
 
 
@@ -134,6 +135,10 @@ class Replanner:
         self.layout: Layout
         self.planner: Planner
         self.schedule: Schedule
+
+    @property
+    def has_plan(self) -> bool:
+        return self._additions >= 0
 
     def plan_afresh(self, space: StateActionSpace) -> None:
         self.layout, valuation, decision, start = self._recipe()

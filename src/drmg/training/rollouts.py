@@ -15,15 +15,13 @@ from drmg.model.policy import Policy
 from drmg.model.rows import Rows, pick
 from drmg.model.stages import node_at
 from drmg.model.support import Support
-from drmg.planning.evaluation import AnyPolicy, policy_for
+from drmg.planning.evaluation import policy_for
 from drmg.planning.solution import known_game
 
 _STEPS_IN_A_CALL = 1_000_000
 
 
-def play(
-    game: MarkovGame, policy: AnyPolicy | ArrayLike | None = None, *, episodes: int, seed: int = 0
-) -> pd.DataFrame:
+def play(game: MarkovGame, policy: Policy | ArrayLike | None = None, *, episodes: int, seed: int = 0) -> pd.DataFrame:
     """A log table of some episodes. `policy` is a Policy or a joint array; by default every agent plays at random.
 
     With one seed, a longer log begins with the shorter one.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from drmg.certificate.statement import Certificate, rounded_up
-from drmg.planning.evaluation import AnyPolicy
+from drmg.model.policy import Policy
 from drmg.uncertainty.ball import Ball
 
 if TYPE_CHECKING:
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    policy: AnyPolicy  # a Policy, except from q-ftrl, v-learning and dr-cce-lsi
+    """What a learning algorithm ends with, or has so far."""
+
+    policy: Policy
     certificate: Certificate | None  # None for algorithms that prove nothing
     history: "pd.DataFrame"  # one line a checkpoint; docs/algorithms.md lists the columns
     episodes: int
@@ -25,6 +27,8 @@ class Run:
     settings: dict[str, Any] = field(default_factory=dict)  # the other arguments that made it
     log: "pd.DataFrame | None" = None  # every step taken in a live environment
     memory: dict[str, Any] = field(default_factory=dict)  # what resuming needs
+    told: str = ""  # what the learner was told before it had any data
+    shares_counts: bool | None = None  # whether the steps of an episode shared their data, where the algorithm says
 
     def __repr__(self) -> str:
         proved = f", gap at most {rounded_up(self.certificate.gap)}" if self.certificate else ""

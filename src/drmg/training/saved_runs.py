@@ -23,6 +23,20 @@ from drmg.uncertainty.tv import TV
 
 _BUILT_IN: dict[str, type[Ball]] = {kind.__name__: kind for kind in (TV, KL, ChiSquare, Contamination, FictitiousTV)}
 _WORDS = ("algorithm", "equilibrium", "stopped")
+_SINCE_FORMAT_2 = ("told", "shares_counts")
+# These are the saved keys, whatever the fields of a certificate come to be called.
+_CERTIFICATE = (
+    "gap",
+    "gains",
+    "values",
+    "confidence",
+    "agents",
+    "equilibrium",
+    "ball",
+    "assumptions",
+    "explanation",
+    "conditions",
+)
 
 
 class NamedBall(Ball):
@@ -41,9 +55,14 @@ class NamedBall(Ball):
 
 def run_record(run: Run) -> Record:
     return {
-        **{name: getattr(run, name) for name in (*_WORDS, "episodes", "samples", "settings", "memory")},
+        **{
+            name: getattr(run, name)
+            for name in (*_WORDS, "episodes", "samples", "settings", "memory", *_SINCE_FORMAT_2)
+        },
         "policy": policy_record(run.policy),
-        "certificate": None if run.certificate is None else vars(run.certificate),
+        "certificate": None
+        if run.certificate is None
+        else {name: getattr(run.certificate, name) for name in _CERTIFICATE},
         "history": _frame_record(run.history),
         "ball": _ball_record(run.ball),
         "log": None if run.log is None else _frame_record(run.log),
@@ -62,6 +81,7 @@ def run_from(record: Record) -> Run:
         ball=_ball_from(record["ball"]),
         log=None if record["log"] is None else _frame_from(record["log"]),
         **{name: record[name] for name in (*_WORDS, "settings", "memory")},
+        **{name: record[name] for name in _SINCE_FORMAT_2 if name in record},
     )
 
 

@@ -1,136 +1,134 @@
-"""What every online learner shares: asking for actions, counting what happened, and looking back now and then."""
+"""What the tabular online learners share: asking for actions, and counting what happened."""
 
 from __future__ import annotations
 
-import math
-from abc import ABC, abstractmethod
+import zlib
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from drmg.certificate.counts import EPISODES, Counts
 from drmg.certificate.facts import shares_counts
-from drmg.certificate.statement import Certificate
-from drmg.equilibria.stage import NOTIONS
+from drmg.certificate.logged import Table, count_starts
+from drmg.kernels.arrays import floats, indices
 from drmg.model.count_layout import CountLayout
-from drmg.model.environment import Briefing, Environment, checked_reward_range, rounding_of
-from drmg.model.errors import ContradictionError, DrmgError, flag, one_of, real_number, whole_number
+from drmg.model.environment import listed_rewards, rounding_of
+from drmg.model.errors import ContradictionError, DrmgError, flag, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.growing import GrowingLayout
 from drmg.model.labels import Label
-from drmg.model.layout import Legal, StateActionSpace, check_size
-from drmg.model.policy import Policy
+from drmg.model.layout import Legal, StateActionSpace
+from drmg.model.policy import Policy, TabularPolicy
+from drmg.model.problem import Problem
+from drmg.training.algorithm import FEWEST_BETWEEN_REVIEWS, NEVER, REVIEW_GROWTH, Algorithm, Memory, Result, Task
 from drmg.training.exploring import Explorer
+from drmg.training.memory import counts_memory, restore_counts, restore_steps, restore_strategy, strategy_memory
 from drmg.training.replanning import Replanner
+from drmg.training.run import Run
 from drmg.training.step_log import StepLog
-from drmg.uncertainty.ball import Ball, checked_ball
+from drmg.training.warm_start import logged_steps
 
 if TYPE_CHECKING:
-    from drmg.certificate.logged import Table
-
-# A learner looks back each time that its episodes have grown by this share.
-_REVIEW_GROWTH = 0.1
+    import pandas as pd
 
 
-class Problem(NamedTuple):
-    """What is known of an environment before any play."""
+class TabularLearner(Algorithm):
+    """An online algorithm that counts each row's outcomes, and plays by a compiled strategy.
 
-    agents: Sequence[str]
-    actions: Legal
-    horizon: int
-    reward_range: Any
-    discount: float = 1.0
-    changes_with_step: bool = False
+    An episode is `start`, then `act` and `observe` in turn until `episode_over`.
+    """
 
-
-class Assessment(NamedTuple):
-    """A learner's result at one moment."""
-
-    policy: Policy
-    width: float  # what a target gap is compared with
-    figures: dict[str, float]  # its line in the history
-    settled: bool = False  # close enough to stop when no target was given
-
-
-def problem_of(game: object, ball: Ball) -> Briefing | Problem:
-    """All that a learner gets to see of a game or an environment."""
-    if isinstance(game, Briefing | Problem):
-        return game
-    if isinstance(game, MarkovGame):
-        return Briefing.of(game, ball.may_leave_support)
-    if isinstance(game, Environment):
-        optional = getattr(game, "discount", 1.0), getattr(game, "changes_with_step", False)
-        return Problem(game.agents, game.actions, game.horizon, game.reward_range, *optional)
-    raise DrmgError(
-        f"a {type(game).__name__} is neither a MarkovGame nor an environment; "
-        "use drmg.load_game for a file or a name, and drmg.adapters for another library's environment"
-    )
-
-
-class TabularLearner(ABC):
-    """An episode is `start`, then `act` and `observe` in turn until `episode_over`."""
-
+    stops_at_target = True
     strategy: Explorer | Replanner
     declared_states: Any = None
 
-    def __init__(
-        self,
-        problem: Briefing | Problem,
-        ball: Ball,
-        equilibrium: str,
-        seed: int,
-        *,
-        stationary: bool | None,
-        noisy: bool,
-    ) -> None:
-        self.ball, self.seed = checked_ball(ball), whole_number("seed", seed)
-        self.equilibrium = one_of("equilibrium", equilibrium, NOTIONS)
-        self.starts: Counts | None = None
-        self._known: Briefing | None = None
+    def __init__(self, task: Task, *, stationary: bool | None, noisy: bool) -> None:
+        super().__init__(task)
+        problem = task.problem
         noisy = flag("noisy_rewards", noisy)
-        changing = problem.layout.layers > 1 if isinstance(problem, Briefing) else problem.changes_with_step
-        shared = shares_counts(stationary, changes_with_step=changing)
-        if isinstance(problem, Briefing):
-            self._known = problem.for_counting(shared=shared)
-            layout = self._known.layout
-            self._reward_range, self._discount = problem.reward_range, problem.discount
-            self.counts = Counts(layout.row_count, len(layout.owner), noisy=noisy and problem.rewards is None)
-            self.space: StateActionSpace = layout
+        seats = problem.reward_range.shape[1]
+        self.shares_counts = shares_counts(stationary, changes_with_step=problem.changes_with_step)
+        self.space: StateActionSpace
+        self._known: Problem | None = None
+        if problem.known_layout is None:
+            self.counts = Counts(0, seats, noisy=noisy)
+            layers = 1 if self.shares_counts else problem.horizon
+            self.space = GrowingLayout(problem.horizon, layers, problem.agents, problem.actions, self.counts)
         else:
-            horizon = check_size(problem.horizon, 1, len(problem.agents))
-            if len(problem.actions) != len(problem.agents):
-                raise DrmgError(f"actions must hold one list for each of the {len(problem.agents)} agents")
-            self._reward_range = checked_reward_range(problem.reward_range, len(problem.agents))
-            self._discount = real_number("discount", problem.discount, 0.0, 1.0)
-            self.counts = Counts(0, len(problem.agents), noisy=noisy)
-            self.space = GrowingLayout(horizon, 1 if shared else horizon, problem.agents, problem.actions, self.counts)
-        ball.check_agents(self.space.agents)
-        seats = self._reward_range.shape[1]
-        if self._known is None or self._known.initial is None:
-            self.starts = Counts(1, seats)
+            self._known = problem.for_counting(shared=self.shares_counts)
+            self.space = self._known.layout
+            self.counts = Counts(self.space.row_count, seats, noisy=noisy and problem.rewards is None)
+        self.starts = Counts(1, seats) if problem.initial is None else None
         self.step_log = StepLog(seats)
-        self.next_review = 0
+        # Until a state has been seen there is nothing to review, so `start` makes the first.
+        self._has_strategy = False
+        self.next_review = 0 if self.space.row_count else 1
         # Random streams skip this many episodes. A log moves them on, or its own luck might be drawn again.
         self.stream_offset = 0
         self.contradiction: ContradictionError | None = None
-        self._rng = np.random.default_rng([self.seed, 1])
-        self._limits: list[list[float]] = self._reward_range.T.tolist()
-        self._state, self._choice = -1, -1
+        self._limits: list[list[float]] = problem.reward_range.T.tolist()
+        self._state = -1
+        self._choice = -1
         self._asked: tuple[Label, ...] = ()
         self._path: list[int] = []
         self._choices: list[int] = []
 
     @abstractmethod
-    def assess(self) -> Assessment:
-        """The result as it stands. This changes nothing about how play goes on."""
+    def result(self) -> Result: ...
 
     @abstractmethod
-    def _look_back(self) -> Assessment:
-        """Assess, and set the strategy for the episodes to come."""
+    def _plan(self) -> Result:
+        """Give the result, and set the strategy for the episodes to come."""
 
-    def certificate_of(self, assessment: Assessment, target_gap: float | None = None) -> Certificate | None:
-        return None
+    def learn(self, source: Any, most: int) -> None:
+        source.train(self, most)
+
+    def spent(self, episodes: int, samples: int) -> tuple[int, int]:
+        return self.episodes, self.counts.samples
+
+    def steps_taken(self) -> pd.DataFrame | None:
+        return self.step_log.table(self.space) if len(self.step_log) else None
+
+    def fallback_policy(self) -> Policy:
+        return Policy.uniform(self.space.layout)
+
+    def terms(self) -> dict[str, Any]:
+        if not self.stream_offset:
+            return {}
+        position = self.counts.outcomes(self.space.row_count)[1]
+        rows = self.counts.tally.rows
+        return {"log": [rows.next_state[position], rows.weight[position], rows.reward[position]]}
+
+    def memory(self) -> Memory:
+        """Live, the steps are enough. In a known game, the counts, strategy and seed decide every later episode."""
+        if isinstance(self.space, GrowingLayout):
+            return {"episodes": self.episodes, "states": self.space.found(), "steps": self.step_log.steps()._asdict()}
+        return {
+            "episodes": self.episodes,
+            "next_review": self.next_review,
+            "counts": counts_memory(self.counts, self.space.row_count),
+            "strategy": strategy_memory(self.strategy),
+        }
+
+    def restore(self, run: Run) -> None:
+        memory = run.memory
+        if isinstance(self.space, GrowingLayout):
+            steps = restore_steps(self.space, memory, self.task.problem.reward_range)
+            self.step_log.extend(steps)
+            self.counts.add(
+                self.space.rows_of(steps.step, steps.state, steps.choice), indices(steps.next_state), steps.rewards
+            )
+            self._count_starts(steps.state[steps.step == 0])
+            self.next_review = 0
+        else:
+            restore_counts(self.counts, memory["counts"], self.space.row_count, len(self.space.states))
+            restore_strategy(self.strategy, self.space, memory["strategy"])
+            self.next_review = whole_number("next_review", memory["next_review"], 1, NEVER)
+            self._has_strategy = True
+        self.counts.tally.totals[EPISODES] = whole_number("episodes", memory["episodes"], 0, NEVER)
 
     @property
     def episodes(self) -> int:
@@ -143,26 +141,48 @@ class TabularLearner(ABC):
     @property
     def policy(self) -> Policy:
         """The policy to deploy, as it stands. It is not the one that explores."""
-        return self.assess().policy
+        return self.result().policy
 
-    def problem(self) -> Briefing:
-        return self._known or Briefing(self.space.layout, self._discount, self._reward_range)
+    def problem(self) -> Problem:
+        """What it was told, with the states found so far."""
+        return self._known or replace(self.task.problem, known_layout=self.space.layout)
 
-    def review(self) -> Assessment:
+    def review(self, spent: int) -> Result:
         if isinstance(self.space, GrowingLayout):
             self.space.widen()
-        assessment = self._look_back()
-        # On a large game, looking back before most rows could have been tried once would only cost time.
-        fewest = max(8, self.space.row_count // (8 * self.space.horizon)) if self._known else 8
-        self.next_review = self.episodes + max(fewest, int(self.episodes * _REVIEW_GROWTH))
-        return assessment
+        result = self._plan()
+        self._has_strategy = True
+        # On a large game, a review before most rows could have been tried once would only cost time.
+        fewest = max(FEWEST_BETWEEN_REVIEWS, self.space.row_count // (8 * self.space.horizon) if self._known else 0)
+        self.next_review = spent + max(fewest, int(spent * REVIEW_GROWTH))
+        return result
 
-    def add_log(self, log: Table, *, _game: MarkovGame | None = None) -> None:
+    def add_log(self, log: Table) -> None:
         """Count past play in the same game, from a DataFrame or a path. Add no step twice."""
-        from drmg.training.warm_start import add_log
+        self.count_log(log, None)
 
+    def count_log(self, table: Table, game: MarkovGame | None) -> None:
+        """Nothing is counted unless the whole log passes its checks. It must also fit `game`, if that is given."""
         self.end_episode()
-        add_log(self, log, self._reward_range, _game)
+        noisy = len(self.counts.tally.squares) > 0
+        problem = self._known or self.task.problem
+        steps = logged_steps(table, self.space, problem, self.declared_states, game, noisy=noisy)
+        self.counts.add(steps.row, indices(steps.next_state), steps.rewards)
+        self._count_starts(steps.starts)
+        # The log may itself come from a run that started from a log, so its length alone says too little.
+        digest = zlib.crc32(floats(np.column_stack([steps.row, steps.next_state, steps.rewards])).data)
+        self.stream_offset += steps.episodes + digest // 4
+        self.next_review = min(self.next_review, self.episodes)
+
+    def _with_play(self, result: Result) -> Result:
+        """In a known game, the plan being played is judged too."""
+        if self._known is None or not isinstance(self.strategy, Replanner) or not self.strategy.has_plan:
+            return result
+        return result._replace(played=TabularPolicy(self.strategy.layout, self.strategy.planner.plan.support))
+
+    def _count_starts(self, states: Any) -> None:
+        if self.starts is not None:
+            count_starts(self.starts, states)
 
     def start(self, state: Label, legal: Legal | None = None) -> None:
         """Begin an episode. `legal` lists each agent's legal actions, where they are not all."""
@@ -174,15 +194,15 @@ class TabularLearner(ABC):
         if self.starts is not None:
             self.starts.add_one(0, position, [0.0] * len(self._limits))
         self._state = position
-        if self.episodes >= self.next_review:
-            self.review()
+        if self.episodes >= self.next_review or not self._has_strategy:
+            self.review(self.episodes)
 
     def act(self) -> tuple[Label, ...]:
         """The joint action to take now: one label an agent."""
         step = self._current_step()
         if self._choice < 0:
-            self._choice = self.strategy.choose(self.space, self.counts, step, self._state, self._rng)
-            self._asked = self.space.joint_action(self.space.nodes(step, self._state), self._choice, self._rng)
+            self._choice = self.strategy.choose(self.space, self.counts, step, self._state, self.rng)
+            self._asked = self.space.joint_action(self.space.nodes(step, self._state), self._choice, self.rng)
         return self._asked
 
     def observe(
@@ -234,7 +254,7 @@ class TabularLearner(ABC):
             path, choices = self._path, self._choices
             self._state, self._choice, self._path, self._choices = -1, -1, [], []
             self.counts.tally.totals[EPISODES] += 1
-            if self.next_review and self.contradiction is None:
+            if self._has_strategy and self.contradiction is None:
                 self.strategy.finish(self.space, self.counts, path, choices)
 
     def refuse_if_contradicted(self) -> None:
@@ -251,13 +271,7 @@ class TabularLearner(ABC):
         """One reward a seat, from one an agent."""
         layout = self._known and self._known.layout
         agents = layout.individuals if isinstance(layout, CountLayout) else self.space.agents
-        try:
-            listed: Any = [rewards[agent] for agent in agents] if isinstance(rewards, Mapping) else rewards
-            paid = [float(each) for each in listed] if hasattr(listed, "__iter__") else [float(listed)]
-        except (KeyError, TypeError, ValueError):
-            paid = []
-        if len(paid) != len(agents) or not math.isfinite(sum(paid)):
-            raise DrmgError(f"rewards must be {len(agents)} finite numbers, one an agent, not {rewards!r}")
+        paid = listed_rewards(rewards, agents)
         if isinstance(layout, CountLayout):
             return layout.seat_rewards(action, paid, noisy=len(self.counts.tally.squares) > 0)
         return paid
@@ -269,7 +283,7 @@ class TabularLearner(ABC):
             return paid
         if known is None and all(low <= reward <= high for reward, (low, high) in zip(paid, self._limits, strict=True)):
             return paid
-        allowed = self._reward_range if known is None else np.array([known[row]] * 2)
+        allowed = self.task.problem.reward_range if known is None else np.array([known[row]] * 2)
         clipped = np.clip(paid, *allowed)
         wrong = np.abs(clipped - paid) > np.choose(clipped < paid, rounding_of(allowed))
         if not wrong.any():
@@ -282,3 +296,10 @@ class TabularLearner(ABC):
             f"{place} paid {paid[wrong.argmax()]!r} at step {step} of episode {self.episodes}, "
             f"which contradicts reward_range=({low:g}, {high:g})"
         )
+
+
+def not_playable(game: object) -> DrmgError:
+    return DrmgError(
+        f"a {type(game).__name__} is neither a MarkovGame nor an environment; "
+        "use drmg.load_game for a file or a name, and drmg.adapters for another library's environment"
+    )

@@ -1,46 +1,63 @@
-"""Count a log's steps as if an online learner had played them."""
+"""A log's steps, checked and numbered as if an online learner had played them."""
 
-import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from drmg.certificate.counts import Counts
-from drmg.certificate.logged import Table, as_frame, count_starts, tested_counts
+from drmg.certificate.logged import Table, as_frame, tested_counts
 from drmg.certificate.same_game import check_log_fits
 from drmg.io.columns import naming_source
 from drmg.io.log_layout import layout_of, legal_choices, listed_labels, menus_of, rows_in
 from drmg.io.log_table import Log, log_from_table
-from drmg.kernels.arrays import Floats, Ints, floats, indices, ints
-from drmg.model.environment import Briefing
+from drmg.kernels.arrays import Floats, Ints, ints
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.growing import GrowingLayout
 from drmg.model.labels import agent_order
-from drmg.model.layout import Layout
-from drmg.training.tabular_learner import TabularLearner
+from drmg.model.layout import Layout, StateActionSpace
+from drmg.model.problem import Problem
 
 # A table may round known rewards by this share of their size.
 _ROUNDING = 1e-6
 
 
-def add_log(learner: TabularLearner, table: Table, reward_range: Floats, game: MarkovGame | None = None) -> None:
-    """Nothing is counted unless the whole log passes its checks. It must also fit `game`, if that is given."""
-    space, noisy = learner.space, len(learner.counts.tally.squares) > 0
+class LoggedSteps(NamedTuple):
+    """A log in a learner's numbering."""
+
+    row: Ints
+    next_state: Ints
+    rewards: Floats
+    starts: Ints  # each episode's first state
+    episodes: int
+
+
+def logged_steps(
+    table: Table,
+    space: StateActionSpace,
+    problem: Problem,
+    declared_states: Any,
+    game: MarkovGame | None,
+    *,
+    noisy: bool,
+) -> LoggedSteps:
+    """A growing space gains the log's states, once the whole log has passed its checks."""
     with naming_source(frame := as_frame(table)):
         known = () if isinstance(space, GrowingLayout) else (space.states,)
-        listed = (*known, *space.actions, *listed_labels(learner.declared_states))
+        listed = (*known, *space.actions, *listed_labels(declared_states))
         log = log_from_table(frame, space.horizon, shared=space.layers == 1, listed=listed)
         log = log.of_agents(agent_order(space.agents, log.agents))
         if isinstance(space, GrowingLayout):
-            log = log.within(reward_range)
+            log = log.within(problem.reward_range)
             unplayed = ~np.isin(log.next_state, log.state)
             if "terminated" not in log.columns and unplayed.any():
-                problem = "nobody acts in this next state; add a terminated column to say if it is an ending"
-                log.refuse(unplayed.argmax(), problem)
+                advice = "nobody acts in this next state; add a terminated column to say if it is an ending"
+                log.refuse(unplayed.argmax(), advice)
             # Tested in a layout of its own, so that a refused log leaves no states behind.
             own = layout_of(log, menus_of(log, space.actions), stationary=space.layers == 1)
             row = rows_in(own, log, log.state, log.actions)
-            tested_counts(Briefing(own, 1.0, reward_range), log, row, log.next_state, log.rewards, noisy=noisy)
+            alone = Problem.of_layout(own, 1.0, problem.reward_range)
+            tested_counts(alone, log, row, log.next_state, log.rewards, noisy=noisy)
             position = space.place_logged(log.states, log.terminal)
             rewards = log.rewards
             state = position[log.state]
@@ -48,18 +65,11 @@ def add_log(learner: TabularLearner, table: Table, reward_range: Floats, game: M
         else:
             position = _known_states(space.layout, log)
             row = rows_in(space.layout, log, position[log.state], log.actions)
-            rewards = _checked_rewards(log, row, learner.problem().rewards, reward_range)
-            counts = tested_counts(learner.problem(), log, row, position[log.next_state], rewards, noisy=noisy)
+            rewards = _checked_rewards(log, row, problem.rewards, problem.reward_range)
+            counts = tested_counts(problem, log, row, position[log.next_state], rewards, noisy=noisy)
             if game is not None:
                 _check_fit(game, space.layout, counts, noisy=noisy)
-    learner.counts.add(row, indices(position)[log.next_state], rewards)
-    if learner.starts is not None:
-        count_starts(learner.starts, position[log.state[log.step == 0]])
-    # The log may itself come from a run that started from a log, so its length alone says too little.
-    learner.stream_offset += (
-        log.episodes + zlib.crc32(floats(np.column_stack([row, position[log.next_state], rewards])).data) // 4
-    )
-    learner.next_review = min(learner.next_review, learner.episodes)
+    return LoggedSteps(row, position[log.next_state], rewards, position[log.state[log.step == 0]], log.episodes)
 
 
 def _known_states(layout: Layout, log: Log) -> Ints:

@@ -45,17 +45,6 @@ class Workers(Protocol):
         """Abandon the tasks under way."""
 
 
-def start_workers(workers: int | str, preload: str) -> Workers:
-    """Local workers import the module `preload` as they start."""
-    if isinstance(workers, str):
-        from drmg.workers.dask import DaskWorkers
-
-        return DaskWorkers(workers)
-    from drmg.workers.local import LocalWorkers
-
-    return LocalWorkers(workers, preload)
-
-
 def packed(function: Callable[..., Any], *arguments: object) -> bytes:
     """A call as it stands now. Whatever a script or notebook defines is sent by value."""
     return bytes(cloudpickle.dumps((function, arguments)))

@@ -10,7 +10,7 @@ from drmg.games.linear import gamble
 from drmg.planning.evaluation import evaluate
 from drmg.plots.studies import draw
 from drmg.plots.style import new_figure, tidy
-from drmg.training.online import learn
+from drmg.training.learning import learn
 from drmg.uncertainty.tv import TV
 
 RADII = {"non-robust": 0.0, "robust, ρ = 0.3": 0.3}

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from drmg.equilibria.stage import CCE
 from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.games.congestion import congestion
 from drmg.kernels.arrays import Floats, Ints
 from drmg.model.count_game import CountGame
-from drmg.model.environment import Briefing
+from drmg.model.problem import Problem
 from drmg.model.simulator import Simulator
-from drmg.planning.evaluation import evaluate
+from drmg.planning.backward import Plan
+from drmg.planning.bellman import BellmanOperator, backward_induction, new_decision
+from drmg.planning.evaluation import RULES, evaluate
 from drmg.plots.studies import draw, mark_values
 from drmg.plots.style import new_figure, tidy
-from drmg.training.generative import learn_generative
-from drmg.training.online import learn
+from drmg.training.learning import learn, learn_generative
 from drmg.training.run import Run
 from drmg.uncertainty.contamination import Contamination
 
@@ -65,7 +67,7 @@ def many_agents(setting: Setting) -> Reproduction:
 
 
 def _measured(way: str, game: CountGame) -> dict[str, Any]:
-    ball, target = Contamination(RADIUS), TARGET * Briefing.of(game).return_range
+    ball, target = Contamination(RADIUS), TARGET * Problem.of_game(game).return_range
     job: Callable[[], Run]
     if way == "q-ftrl":
         simulator, samples = simulator_of(game), len(game.individuals) * 50
@@ -114,34 +116,59 @@ def simulator_of(game: CountGame) -> Simulator:
 
 
 def mixture_gap(game: CountGame, policy: Any, radius: float) -> float:
-    """The exact CCE gap of q-ftrl's policy under contamination, for 3 actions and more agents than a table holds.
+    """The exact CCE gap of q-ftrl's policy under contamination, for 3 actions and more agents than a table holds."""
+    values, deviations = np.split(
+        game.initial @ backward_induction(_MixtureOperator(game, policy, radius)).values[0], 2
+    )
+    return max(0.0, float((deviations - values).max()))
+
+
+class _MixtureOperator(BellmanOperator):
+    """Two tracks, with a column for every single agent: the policy's values, and the best deviations'.
 
     An agent's payoff depends only on its action and the others' counts. Within a component they play independently,
     so the counts' distribution is a product of polynomials, which a Fourier transform multiplies out.
     """
-    (moves, rewards), agents, counts = _dense(game), len(game.individuals), game.layout.counts
-    values, deviations = np.zeros((2, len(game.states), agents))
-    roots = np.exp(-2j * np.pi * np.arange(agents) / agents)
-    powers = np.stack(np.broadcast_arrays(1, roots[:, None], roots[: agents // 2 + 1]))
-    action, row = np.nonzero(counts.T)
-    second, third = (counts[row] - np.eye(3, dtype=int)[action])[:, 1:].T
 
-    def payoffs(ahead: Floats) -> Floats:
+    def __init__(self, game: CountGame, policy: Any, radius: float) -> None:
+        super().__init__(game.layout, new_decision(CCE, RULES))
+        self._mixture = policy
+        self._radius = radius
+        self._agents = len(game.individuals)
+        self._moves, self._rewards = _dense(game)
+        self._counts = game.layout.counts
+
+    def new_plan(self) -> Plan:
+        plan = super().new_plan()
+        return plan._replace(values=np.zeros((*plan.values.shape[:2], 2 * self._agents)))
+
+    def apply(self, plan: Plan, first: int, stop: int) -> None:
+        for step in reversed(range(first, stop)):
+            joint = self._own_and_others(step)
+            obeying, deviating = map(self._payoffs, np.hsplit(plan.values[step + 1], 2))
+            values = np.einsum("siaxy,siaxy->si", joint, obeying)
+            deviations = np.einsum("siaxy,sibxy->sib", joint, deviating, optimize=True).max(axis=2)
+            plan.values[step] = np.hstack([values, deviations])
+
+    def _payoffs(self, ahead: Floats) -> Floats:
         """(S, agents, own action, others on the second, others on the third)."""
-        table = np.zeros((len(ahead), agents, 3, agents, agents))
-        later = (1 - radius) * moves[:, row] @ ahead + radius * ahead.min(axis=0)
-        table[:, :, action, second, third] = rewards[:, None, row, action] + later.swapaxes(1, 2)
+        action, row = np.nonzero(self._counts.T)
+        second, third = (self._counts[row] - np.eye(3, dtype=int)[action])[:, 1:].T
+        table = np.zeros((len(ahead), self._agents, 3, self._agents, self._agents))
+        later = (1 - self._radius) * self._moves[:, row] @ ahead + self._radius * ahead.min(axis=0)
+        table[:, :, action, second, third] = self._rewards[:, None, row, action] + later.swapaxes(1, 2)
         return table
 
-    for play in policy.play[::-1]:
-        spectrum = np.zeros((len(game.states), agents, 3, *powers.shape[1:]), complex)
-        for weight, own in zip(policy.weights, play, strict=True):
+    def _own_and_others(self, step: int) -> Floats:
+        """The probability of each entry of `_payoffs`."""
+        agents = self._agents
+        roots = np.exp(-2j * np.pi * np.arange(agents) / agents)
+        powers = np.stack(np.broadcast_arrays(1, roots[:, None], roots[: agents // 2 + 1]))
+        spectrum = np.zeros((len(self._moves), agents, 3, *powers.shape[1:]), complex)
+        for weight, own in zip(self._mixture.weights, self._mixture.play[step], strict=True):
             each = np.tensordot(own, powers, 1)
             rest = np.ones_like(each)
             rest[:, 1:] = each[:, :-1].cumprod(axis=1)
             rest[:, :-1] *= each[:, :0:-1].cumprod(axis=1)[:, ::-1]
             spectrum += weight * own[..., None, None] * rest[:, :, None]
-        joint = np.fft.irfft2(spectrum, (agents, agents))
-        values = np.einsum("siaxy,siaxy->si", joint, payoffs(values))
-        deviations = np.einsum("siaxy,sibxy->sib", joint, payoffs(deviations), optimize=True).max(axis=2)
-    return max(0.0, float((game.initial @ (deviations - values)).max()))
+        return np.fft.irfft2(spectrum, (agents, agents))

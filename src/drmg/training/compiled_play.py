@@ -9,13 +9,33 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.certificate.counts import EPISODES, Tally, has_room, record
-from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.arrays import Floats, Ints, floats
 from drmg.kernels.compiling import inline, kernel
 from drmg.model.game import MarkovGame
 from drmg.model.rows import Rows, pick
 from drmg.model.stages import node_at
-from drmg.training.exploring import Exploration, explored_row, retrace
-from drmg.training.replanning import Planner, Schedule, at_start, fits, is_news, planned_choice, replan, revise_plan
+from drmg.planning.bellman import new_decision, new_plan
+from drmg.planning.evaluation import RULES
+from drmg.planning.tabular import game_valuation
+from drmg.planning.valuation import MIDDLE
+from drmg.training.exploring import Exploration, Explorer, explored_row, retrace
+from drmg.training.replanning import (
+    Planner,
+    Replanner,
+    Schedule,
+    at_start,
+    fits,
+    is_news,
+    new_planner,
+    planned_choice,
+    replan,
+    revise_plan,
+)
+from drmg.training.tabular_learner import TabularLearner
+from drmg.uncertainty.ball import Ball
+
+# Past this many outcomes × steps, judging every revised plan would cost far more than revising it.
+_LARGEST_METERED = 100_000
 
 
 class World(NamedTuple):
@@ -34,9 +54,55 @@ class RegretMeter(NamedTuple):
     regret: Floats  # (1,)
 
 
-def world_of(game: MarkovGame) -> World:
-    starts = np.flatnonzero(game.initial)
-    return World(game.layout.layers, game.layout.row_start, game.rows, starts, np.cumsum(game.initial[starts]))
+class CompiledPlay:
+    """How the episodes are split between calls changes nothing."""
+
+    def __init__(self, game: MarkovGame, *, judge: bool) -> None:
+        self._game = game
+        self._judge = judge
+        starts = np.flatnonzero(game.initial)
+        self.world = World(
+            game.layout.layers, game.layout.row_start, game.rows, starts, np.cumsum(game.initial[starts])
+        )
+        self._work = len(game.probability) * game.horizon // game.layout.layers
+        self._full_plans = False
+        self.measures_regret = False
+        self.regret = np.zeros(1)
+
+    def prepare_for(self, learner: TabularLearner) -> None:
+        strategy = learner.strategy
+        if isinstance(strategy, Replanner):
+            self._full_plans = strategy.every_episode
+            self.measures_regret = self._judge and (self._full_plans or self._work <= _LARGEST_METERED)
+
+    def play(self, learner: TabularLearner, most: int) -> None:
+        """Play some episodes, at least one: few enough that Ctrl-C is heard within a second or so."""
+        strategy = learner.strategy
+        horizon = self._game.horizon
+        cost = horizon + (self._work // 4 if self._full_plans or self.measures_regret else 0)
+        episodes = max(1, min(most, 200_000 // min(cost, 200 * horizon), 5_000_000 // cost))
+        width = 1 + horizon * (1 if isinstance(strategy, Explorer) else 2)
+        stream = np.random.PCG64(learner.task.seed).advance((learner.stream_offset + learner.episodes) * width)
+        uniforms = np.random.Generator(stream).random((episodes, width))
+        while len(uniforms):
+            learner.counts.make_room(horizon)
+            strategy.catch_up(learner.space, learner.counts)
+            tally = learner.counts.tally
+            if isinstance(strategy, Explorer):
+                played = play_exploring(self.world, strategy.exploration, tally, uniforms, np.zeros(horizon, np.int64))
+            else:
+                meter = self._meter(strategy, learner.task.ball)
+                played = play_following(self.world, strategy.planner, strategy.schedule, meter, tally, uniforms)
+            uniforms = uniforms[played:]
+
+    def _meter(self, replanner: Replanner, ball: Ball) -> RegretMeter:
+        if not self.measures_regret:
+            return RegretMeter(replanner.planner, np.zeros(0), self.regret)
+        layout = self._game.layout
+        valuation = game_valuation(self._game, ball, sides=[MIDDLE, MIDDLE])
+        decision = new_decision(replanner.planner.decision.notion, RULES)
+        planner = new_planner(layout, valuation, decision, new_plan(layout, decision, replanner.planner.plan.support))
+        return RegretMeter(planner, floats(self._game.initial), self.regret)
 
 
 @inline

@@ -1,0 +1,221 @@
+"""The robust Bellman operator, and the one loop that repeats it.
+
+One application has two halves. The first turns next values V into Q-values, Qᵢ(s, a) = σᵢ(P(s, a), rᵢ + γ Vᵢ), where σᵢ
+is the lowest mean over agent i's uncertainty set. The second turns each state's Q-values into play and new values.
+A kind of game overrides the first half, and a rule for choosing play overrides the second.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.equilibria.stage import NOTIONS, StageScratch, largest_support, new_stage_scratch
+from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
+from drmg.kernels.lanes import WIDTH
+from drmg.model import limits
+from drmg.model.errors import DrmgError, one_of, step_to_act
+from drmg.model.labels import Label
+from drmg.model.layout import Layout
+from drmg.model.policy import TabularPolicy
+from drmg.model.support import Support, pack_support
+from drmg.planning.backward import GIVEN, Decision, Plan, decide_states, find_extremes
+from drmg.planning.valuation import NextValues
+
+# Told the plan so far and the earliest step that it holds.
+StoppingRule = Callable[[Plan, int], bool]
+
+# About how many joint actions an equilibrium of several agents plays.
+_USUAL_SUPPORT = 3
+# States are decided in calls of about this many rows, so that Ctrl-C is heard between them.
+_ROWS_IN_A_CALL = 200_000
+
+
+class BellmanOperator:
+    """One step of robust dynamic programming. `drmg.bellman_operator` makes a game's own.
+
+    Values come in *tracks*, such as an upper and a lower bound, with one column for each track and player. The
+    `decision` says how each track is valued given the play, and whether that play is an equilibrium of one track or
+    the given `policy`.
+    """
+
+    # How many steps one call of `apply` should cover.
+    steps_in_a_call = 1
+
+    def __init__(self, layout: Layout, decision: Decision, policy: TabularPolicy | None = None) -> None:
+        self.layout = layout
+        self.decision = decision
+        self.policy = policy
+
+    def q_values(self, next_values: NextValues, states: Ints) -> Floats:
+        """(tracks, seats, rows): the Q-values of some states' rows, state by state."""
+        raise NotImplementedError
+
+    def decide(self, step: int, q_values: Floats, plan: Plan) -> None:
+        """Write one step's play and values to the plan, from the Q-values of all its rows."""
+        starts = starts_of(self.layout.choices[step])
+        for states in np.array_split(self._states, min(1 + starts[-1] // _ROWS_IN_A_CALL, len(self._states))):
+            first = starts[states[0]]
+            stop = starts[states[-1] + 1]
+            padded = np.zeros((*q_values.shape[:2], stop - first + WIDTH))  # kernels read whole vectors
+            padded[..., : stop - first] = q_values[..., first:stop]
+            decide_states(self.layout.stages, self.decision, plan, padded, self._stage_scratch, step, states)
+
+    def apply(self, plan: Plan, first: int, stop: int) -> None:
+        """Update the plan at the steps `first : stop`, last step first."""
+        for step in reversed(range(first, stop)):
+            self.decide(step, self.q_values(next_values_of(plan, step), self._states), plan)
+            find_extremes(self.layout.layers, self.layout.present, plan.values, plan.extremes, step)
+
+    def new_plan(self) -> Plan:
+        """Values of 0 everywhere, with the given policy or else no play yet."""
+        refuse_plan_past_memory(self.layout, self.decision)
+        return new_plan(self.layout, self.decision, self.policy.support if self.policy else _unwritten(self.layout))
+
+    def __call__(self, step: int, next_values: ArrayLike) -> Floats:
+        """The values (states, agents) at `step`, from those one step later."""
+        step = step_to_act(step, self.layout.horizon)
+        plan = self._plan_before(step, next_values)
+        if self.decision.solved_track != GIVEN:
+            plan = plan._replace(support=_with_slots(plan.support, self.layout, plan.room, step, step + 1))
+        self.apply(plan, step, step + 1)
+        return floats(plan.values[step].copy())
+
+    def q_at(self, step: int, state: Label, next_values: ArrayLike) -> Floats:
+        """(agents, A1..Am): a state's Q-values, with NaN where an action is not legal.
+
+        In a game over counts it is (seats, counts).
+        """
+        layout = self.layout
+        position = layout.position_to_act(step, state)
+        step = int(step)
+        q_values = self.q_values(next_values_of(self._plan_before(step, next_values), step), ints([position]))[0]
+        if layout.headcount.max() > 1:
+            return floats(q_values)
+        nodes = np.full(q_values.shape[1], layout.nodes(step, position))
+        table = np.full((len(layout.agents), *map(len, layout.actions)), np.nan)
+        table[:, *layout.action_positions(nodes, np.arange(len(nodes))).T] = q_values
+        return table
+
+    def _plan_before(self, step: int, next_values: ArrayLike) -> Plan:
+        plan = self._spare_plan
+        given = np.asarray(next_values, np.float64)
+        if given.shape != plan.values.shape[1:] or not np.isfinite(given).all():
+            raise DrmgError(f"the next values must be finite and have shape {plan.values.shape[1:]}, not {given.shape}")
+        plan.values[step] = 0.0
+        plan.values[step + 1] = given
+        if step + 1 < self.layout.horizon:
+            find_extremes(self.layout.layers, self.layout.present, plan.values, plan.extremes, step + 1)
+        else:
+            plan.extremes[step + 1] = given.min(axis=0), given.max(axis=0)
+        return plan
+
+    @cached_property
+    def _spare_plan(self) -> Plan:
+        return self.new_plan()
+
+    @cached_property
+    def _states(self) -> Ints:
+        return np.arange(len(self.layout.states))
+
+    @cached_property
+    def _stage_scratch(self) -> StageScratch:
+        solving = self.decision.solved_track != GIVEN
+        return new_stage_scratch(self.layout.stages, self.decision.notion, solving=solving)
+
+
+def at_first_step(plan: Plan, step: int) -> bool:
+    return step == 0
+
+
+def backward_induction(operator: BellmanOperator, stops: StoppingRule = at_first_step) -> Plan:
+    """Apply the operator from the last step backwards, until the stopping rule says so."""
+    layout = operator.layout
+    solving = operator.decision.solved_track != GIVEN
+    plan = working = operator.new_plan()
+    choices = [np.zeros(0, np.int32)]
+    probabilities = [np.zeros(0)]
+    entries = 0
+    stop = layout.horizon
+    while not stops(plan, stop):
+        first = max(0, stop - operator.steps_in_a_call)
+        if solving:
+            working = plan._replace(support=_with_slots(working.support, layout, plan.room, first, stop))
+        operator.apply(working, first, stop)
+        if solving:
+            choice, probability = _packed(working.support, first, stop, entries)
+            choices.append(choice)
+            probabilities.append(probability)
+            entries += len(choice)
+        stop = first
+    if not solving:
+        return plan
+    support = plan.support._replace(choice=np.concatenate(choices), probability=np.concatenate(probabilities))
+    return plan._replace(support=support)
+
+
+def notion_of(equilibrium: str, layout: Layout) -> int:
+    name = one_of("equilibrium", equilibrium, NOTIONS)
+    if name == "nash" and layout.headcount.max() > 1:
+        raise DrmgError("a game over counts of actions takes equilibrium 'cce' or 'ce', not 'nash'")
+    return NOTIONS[name]
+
+
+def new_decision(notion: int, rules: ArrayLike, solved_track: int = GIVEN, caution: float = 0.0) -> Decision:
+    return Decision(notion, solved_track, ints(rules), float(caution))
+
+
+def new_plan(layout: Layout, decision: Decision, support: Support | None = None) -> Plan:
+    """Without `support`, the plan gets room for any equilibrium at every step and state, to rewrite at will."""
+    room = ints(largest_support(layout.stages, decision.notion))
+    if support is None:
+        refuse_plan_past_memory(layout, decision, int(room.max()))
+        support = _with_slots(_unwritten(layout), layout, room, 0, layout.horizon)
+    columns = len(decision.rules) * len(layout.agents)
+    steps = layout.horizon + 1
+    return Plan(np.zeros((steps, len(layout.states), columns)), np.zeros((steps, 2, columns)), support, room)
+
+
+def refuse_plan_past_memory(layout: Layout, decision: Decision, entries: int = 0) -> None:
+    """`entries` is the room for joint actions that each step and state will get."""
+    if decision.solved_track != GIVEN:
+        entries = max(entries, 1 if len(layout.owner) == 1 else _USUAL_SUPPORT)
+    cells = float(layout.horizon) * len(layout.states)
+    size = cells * (12 + 8 * len(decision.rules) * len(layout.agents) + 24 * entries)
+    limits.refuse_past_memory(size, f"planning for {layout.horizon:,} steps × {len(layout.states):,} states")
+
+
+def next_values_of(plan: Plan, step: int) -> NextValues:
+    return NextValues(step, plan.values[step + 1], plan.extremes[step + 1])
+
+
+def policy_of(layout: Layout, support: Support, *, partial: bool = False) -> TabularPolicy:
+    """A copy of the play in a plan that will be rewritten."""
+    support = support._replace(first=support.first.copy(), size=support.size.copy())
+    return TabularPolicy(layout, Support(support.first, support.size, *_packed(support, 0, layout.horizon, 0)), partial)
+
+
+def _unwritten(layout: Layout) -> Support:
+    shape = layout.choices.shape
+    return Support(np.zeros(shape, np.int64), np.zeros(shape, np.int32), np.zeros(0, np.int32), np.zeros(0))
+
+
+def _with_slots(support: Support, layout: Layout, room: Ints, first: int, stop: int) -> Support:
+    """Point the steps `first : stop` at slots large enough for any equilibrium, reusing the memory if it will do."""
+    shapes = layout.stages.shape_of.reshape(-1, layout.layers).T
+    slots = starts_of(room[np.broadcast_to(shapes, support.first.shape)[first:stop]])
+    support.first[first:stop] = slots[:-1].reshape(stop - first, -1)
+    if slots[-1] <= len(support.choice):
+        return support
+    return support._replace(choice=np.empty(slots[-1], np.int32), probability=np.empty(slots[-1]))
+
+
+def _packed(support: Support, first: int, stop: int, base: int) -> tuple[np.ndarray, np.ndarray]:
+    steps = support._replace(first=support.first[first:stop], size=support.size[first:stop])
+    entries = int(steps.size.sum())
+    choice, probability = np.empty(entries, np.int32), np.empty(entries)
+    pack_support(steps, choice, probability, base)
+    return choice, probability

@@ -1,0 +1,192 @@
+"""The Bellman operator of a table: memory, threads, and calls short enough for Ctrl-C."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from drmg.equilibria.stage import new_stage_scratch
+from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
+from drmg.kernels.lanes import WIDTH
+from drmg.model.errors import DrmgError
+from drmg.model.game import MarkovGame
+from drmg.model.layout import Layout
+from drmg.model.limits import usable_cores
+from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards
+from drmg.model.policy import TabularPolicy
+from drmg.model.rows import Rows
+from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
+from drmg.planning.bellman import BellmanOperator, backward_induction
+from drmg.planning.confidence_sets import NO_SETS, ConfidenceSets
+from drmg.planning.landing import Destinations
+from drmg.planning.row_values import value_rows
+from drmg.planning.valuation import (
+    BONUS_TERMS,
+    KNOWN,
+    MIDDLE,
+    OWN_BONUS,
+    WITHIN_SETS,
+    NextValues,
+    Valuation,
+    new_row_scratch,
+    prepare_step,
+)
+from drmg.uncertainty.ball import PLAIN_PYTHON, Ball, checked_ball
+
+_ROWS_IN_A_BLOCK = 256
+# Each block is one call back into Python.
+_ROWS_IN_A_PYTHON_BLOCK = 32_768
+# Work is counted in outcomes × tracks × seats. One call does at most this much, about a tenth of a second.
+_WORK_IN_A_CALL = 10_000_000
+# A step with less work than this is not worth handing to threads.
+_WORK_FOR_THREADS = 150_000
+_MANY_ACTIONS = 20
+_NOTHING = np.zeros((0, 0))
+
+
+def new_valuation(
+    layout: Layout,
+    rows: Rows,
+    ball: Ball,
+    discount: float,
+    *,
+    method: int = KNOWN,
+    sides: Sequence[int] = (MIDDLE,),
+    sources: Sequence[int] | None = None,
+    sets: ConfidenceSets = NO_SETS,
+    bonus: Floats | None = None,
+    clip: Floats | None = None,
+    moved: MovedRewards | None = None,
+    own_rows: bool = True,
+) -> Valuation:
+    """By default, one track valued by the rows as they stand. Each track backs up its own next values.
+
+    Without `moved`, freely moved mass earns its row's lowest reward. `own_rows` says that `rows` are the layout's.
+    """
+    return Valuation(
+        method,
+        rows._replace(one_reward=rows.one_reward and method != WITHIN_SETS),
+        checked_ball(ball).for_kernels(layout.agents, layout if own_rows else None),
+        Destinations(moved or ROWS_OWN_REWARD, layout.layers, layout.present, layout.horizon),
+        float(discount),
+        layout.owner,
+        ints(sides),
+        ints(range(len(sides)) if sources is None else sources),
+        sets,
+        np.zeros((0, BONUS_TERMS)) if bonus is None else floats(bonus),
+        np.zeros((0, 2, 0)) if clip is None else floats(clip),
+    )
+
+
+def game_valuation(game: MarkovGame, ball: Ball, **tracks: Any) -> Valuation:
+    moved = game.moved_rewards if checked_ball(ball).may_leave_support else None
+    return new_valuation(game.layout, game.rows, ball, game.discount, moved=moved, **tracks)
+
+
+def new_scratch(layout: Layout, valuation: Valuation, decision: Decision, longest_row: int) -> Scratch:
+    block = _ROWS_IN_A_PYTHON_BLOCK if valuation.ball.kind == PLAIN_PYTHON else _ROWS_IN_A_BLOCK
+    groups = -(-max(block, int(np.diff(layout.stages.table_start).max())) // WIDTH) + 1
+    numbers = np.zeros(groups * WIDTH, np.int64)
+    rows = new_row_scratch(longest_row, len(decision.rules) * len(layout.agents))
+    if valuation.own_bonus:
+        rows = rows._replace(statistics=np.zeros((OWN_BONUS + 1, len(layout.owner), groups * WIDTH)))
+    return Scratch(
+        rows,
+        new_stage_scratch(layout.stages, decision.notion, solving=decision.solved_track != GIVEN),
+        numbers,
+        numbers.reshape(groups, WIDTH),
+        np.zeros((len(decision.rules), len(layout.owner), groups * WIDTH)),
+        _NOTHING,
+    )
+
+
+def longest_row(rows: Rows) -> int:
+    return max(1, int((rows.stop - rows.start).max()))
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless DRMG_THREADS says otherwise."""
+    chosen = os.environ.get("DRMG_THREADS", "")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise DrmgError(f"DRMG_THREADS must be a positive whole number, not {chosen!r}")
+    return int(chosen or usable_cores())
+
+
+class TabularOperator(BellmanOperator):
+    """For rows of outcomes, whether probabilities or counts. One kernel does both halves, a block of rows at a time."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        valuation: Valuation,
+        decision: Decision,
+        policy: TabularPolicy | None = None,
+        present: Flags | None = None,
+    ) -> None:
+        """`present` narrows the nodes among which the worst and best states are sought."""
+        super().__init__(layout, decision, policy)
+        self._stages = layout.stages if present is None else layout.stages._replace(present=present)
+        self.valuation = valuation._replace(destinations=valuation.destinations._replace(present=self._stages.present))
+        lengths = valuation.rows.stop - valuation.rows.start
+        step_work = (int(lengths.sum()) + len(lengths)) * len(decision.rules) * len(layout.owner) // layout.layers + 1
+        threads = min(thread_count(), len(layout.states)) if self._suits_threads(step_work) else 1
+        longest = max(1, int(lengths.max()))
+        self._scratches = [new_scratch(layout, valuation, decision, longest) for _ in range(threads)]
+        shares = min(threads * -(-step_work // (threads * _WORK_IN_A_CALL)), len(layout.states))
+        self._parts = np.array_split(self._states, shares) if shares > 1 else [self._states]
+        if shares == 1:
+            self.steps_in_a_call = max(1, _WORK_IN_A_CALL // step_work)
+
+    def q_values(self, next_values: NextValues, states: Ints) -> Floats:
+        rows = self.layout.rows_at(next_values.step, states)
+        return row_payoffs(self.valuation, next_values, rows)[..., : len(rows)]
+
+    def apply(self, plan: Plan, first: int, stop: int) -> None:
+        def update(part: Ints, thread: int) -> None:
+            backward_pass(self._stages, self.valuation, self.decision, plan, self._scratches[thread], first, stop, part)
+
+        threads = len(self._scratches)
+        for batch in range(0, len(self._parts), threads):
+            mine, *others = self._parts[batch : batch + threads]
+            jobs = [self._pool.submit(update, part, thread) for thread, part in enumerate(others, 1)]
+            update(mine, 0)
+            for job in jobs:
+                job.result()
+        if len(self._parts) > 1:
+            find_extremes(self._stages.layers, self._stages.present, plan.values, plan.extremes, first)
+
+    def _suits_threads(self, step_work: int) -> bool:
+        if step_work < _WORK_FOR_THREADS or self.valuation.ball.kind == PLAIN_PYTHON:
+            return False  # a user's code need not be safe for threads
+        # Only the main thread hears Ctrl-C, and a stage in which two agents have many actions can take seconds.
+        many_actions = (self._stages.options >= _MANY_ACTIONS).sum(axis=1)
+        return self.decision.solved_track == GIVEN or bool(many_actions.max() < 2)
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        """Its threads end when the operator is dropped."""
+        return ThreadPoolExecutor(len(self._scratches) - 1)
+
+
+def full_pass(
+    layout: Layout,
+    valuation: Valuation,
+    decision: Decision,
+    policy: TabularPolicy | None = None,
+    present: Flags | None = None,
+) -> Plan:
+    return backward_induction(TabularOperator(layout, valuation, decision, policy, present))
+
+
+def row_payoffs(valuation: Valuation, next_values: NextValues, rows: Ints, worst: Floats = _NOTHING) -> Floats:
+    """(tracks, seats, len(rows)): the value of some rows, one step before `outlook`."""
+    groups = np.append(rows, np.repeat(rows[-1:], -len(rows) % WIDTH)).reshape(-1, WIDTH)
+    payoffs = np.empty((len(valuation.sides), len(valuation.owner), groups.size))
+    longest = int((valuation.rows.stop[rows] - valuation.rows.start[rows]).max(initial=1))
+    scratch = new_row_scratch(longest, next_values.values.shape[1])
+    prepare_step(valuation, next_values, scratch)
+    value_rows(valuation, next_values, groups, scratch, payoffs, worst)
+    return payoffs
