@@ -24,6 +24,8 @@ from drmg.model.layout import Layout
 from drmg.model.rows import Rows, same_rewards
 
 FALSE_ALARM = 1e-6
+# A table may round rewards by this share of their size.
+TABLE_ROUNDING = 1e-6
 # What no test of a log can show.
 FAIR_LOG = "Whoever chose the logged actions knew nothing beyond the log, and no step was left out for its result."
 SAME_GAME = "The log comes from the same game as the new episodes."
@@ -57,7 +59,7 @@ def check_assumptions(
     `follows` marks the steps whose episode's previous step is the entry before.
     """
     layout = problem.layout
-    _check_same_game(layout, counts, row, next_state)
+    _check_same_game(problem, counts, row, next_state, rewards)
     if layout.horizon == 1:
         return
     _check_time_limit(layout, row, step, next_state)
@@ -103,16 +105,21 @@ def _check_time_limit(layout: Layout, row: Ints, step: Any, next_state: Any) -> 
         )
 
 
-def _check_same_game(layout: Layout, counts: Counts, row: Ints, next_state: Any) -> None:
-    """Where the counts hold a log's steps beside these, test that the next states of both follow the same rows."""
+def _check_same_game(problem: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats) -> None:
+    """Where the counts hold a log's steps beside these, test that the outcomes of both follow the same rows."""
     if counts.samples <= len(row):
         return
+    layout = problem.layout
     counted, position = counts.outcomes(layout.row_count)
     seen = counts.tally.rows
-    keys, outcome = np.unique(counted * len(layout.states) + seen.next_state[position], return_inverse=True)
+    noisy = len(counts.tally.squares) > 0
+    label = counted * len(layout.states) + seen.next_state[position]
+    for paid in () if noisy else seen.reward[position].T:
+        label = _split_by_reward(label, paid, TABLE_ROUNDING * np.abs(problem.reward_range).max())
+    keys, first, outcome = np.unique(label, return_index=True, return_inverse=True)
     times = ints(np.bincount(outcome, seen.weight[position]))
-    played = np.bincount(np.searchsorted(keys, row * len(layout.states) + next_state), minlength=len(keys))
-    visited, owner = np.unique(keys // len(layout.states), return_inverse=True)
+    played = np.bincount(outcome[_counted_as(layout, counts, row, next_state, rewards)], minlength=len(keys))
+    visited, owner = np.unique(counted[first], return_inverse=True)
     pairs = Pairs(
         2 * np.arange(len(keys) + 1), np.tile([0, 1], len(keys)), np.column_stack([times - played, played]).ravel()
     )
@@ -122,6 +129,15 @@ def _check_same_game(layout: Layout, counts: Counts, row: Ints, next_state: Any)
             f"what follows {layout.describe_row(visited[winnings.argmax()])} differs between the log and live play, so "
             "the log is not from this game. Learn from the log alone, or leave it out"
         )
+
+
+def _split_by_reward(label: Ints, paid: Floats, rounding: float) -> Ints:
+    """New labels in the same order, which also tell apart rewards that differ by more than rounding."""
+    order = np.lexsort((paid, label))
+    differs = (np.diff(label[order]) != 0) | (np.diff(paid[order]) > rounding)
+    finer = np.empty_like(label)
+    finer[order] = np.append(0, np.cumsum(differs))
+    return finer
 
 
 def _likeliest(owner: Ints | Indices, times: Floats) -> Floats:
@@ -138,22 +154,31 @@ def _outcomes(
     problem: Briefing, counts: Counts, row: Ints, next_state: Any, rewards: Floats
 ) -> tuple[Indices, Ints, Floats]:
     """A number for each step's outcome, then each outcome's row and count."""
-    count, noisy = problem.layout.row_count, len(counts.tally.squares) > 0
-    rows, outcome = counts.rows(count), np.empty(len(row), np.int32)
-    first, (owner, position) = starts_of(rows.stop - rows.start), counts.outcomes(count)
-    pieces = zip(
-        *(np.array_split(part, 2) for part in (ints(row), indices(next_state), floats(rewards), outcome)), strict=True
-    )
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda half: _find_outcomes(rows, first, half[0], half[1], half[2], noisy, half[3]), pieces))
+    noisy = len(counts.tally.squares) > 0
+    outcome = _counted_as(problem.layout, counts, row, next_state, rewards)
+    owner, position = counts.outcomes(problem.layout.row_count)
     if counts.samples == len(row) and not noisy:
-        return outcome, owner, rows.weight[position]
+        return outcome, owner, counts.tally.rows.weight[position]
     # A noisy reward counts by its half of the range.
     keys, halves = ints(outcome), min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
     for paid, middle in zip(rewards.T[:halves], problem.reward_range.mean(axis=0), strict=False):
         keys = 2 * keys + (paid > middle)
     seen, outcome = distinct(keys, len(owner) << halves)
     return outcome, owner[seen >> halves], floats(np.bincount(outcome))
+
+
+def _counted_as(layout: Layout, counts: Counts, row: Ints, next_state: Any, rewards: Floats) -> Indices:
+    """Each step's place in the list that `counts.outcomes` gives."""
+    noisy = len(counts.tally.squares) > 0
+    rows = counts.rows(layout.row_count)
+    first = starts_of(rows.stop - rows.start)
+    outcome = np.empty(len(row), np.int32)
+    pieces = zip(
+        *(np.array_split(part, 2) for part in (ints(row), indices(next_state), floats(rewards), outcome)), strict=True
+    )
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda half: _find_outcomes(rows, first, half[0], half[1], half[2], noisy, half[3]), pieces))
+    return outcome
 
 
 @kernel

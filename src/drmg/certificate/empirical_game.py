@@ -12,7 +12,7 @@ import numpy as np
 from drmg.certificate import confidence
 from drmg.certificate.counts import Counts, start_frequencies
 from drmg.certificate.facts import Facts
-from drmg.kernels.arrays import Flags, Floats, indices, ints
+from drmg.kernels.arrays import Flags, Floats, floats, indices, ints
 from drmg.model.environment import Briefing
 from drmg.model.errors import ContradictionError, DrmgError
 from drmg.model.layout import Layout
@@ -20,7 +20,7 @@ from drmg.model.moved_mass import MovedRewards, Transitions, look_fixed, moved_r
 from drmg.model.policy import Policy
 from drmg.model.support import Support
 from drmg.planning.backward import DEVIATE_OR_OBEY, FOLLOW, GAIN, Decision, Plan
-from drmg.planning.confidence_sets import ConfidenceSets
+from drmg.planning.confidence_sets import NO_SETS, ConfidenceSets
 from drmg.planning.passes import full_pass, new_decision, new_valuation, next_values_of, notion_of, row_payoffs
 from drmg.planning.valuation import (
     BONUS_TERMS,
@@ -107,9 +107,18 @@ class EmpiricalGame:
 
     @cached_property
     def sets(self) -> ConfidenceSets:
-        return confidence.confidence_sets(
+        sets = confidence.confidence_sets(
             self.problem, self.counts, self.facts, self.budget, open_world=self.open_world
         )
+        return sets._replace(spare=self._spare_rows()) if self.discovered else sets
+
+    def _spare_rows(self) -> Floats:
+        """A state may have rows for only some of an agent's actions, though for at least two if it has a choice."""
+        options = self.layout.options
+        narrowed = (options > 1) & (options < [len(own) for own in self.layout.actions])
+        if not narrowed.any():
+            return NO_SETS.spare
+        return floats(np.repeat(narrowed.T, np.diff(self.layout.row_start), axis=1) & (self.visits == 0))
 
     @cached_property
     def visits(self) -> Floats:
@@ -174,7 +183,7 @@ class EmpiricalGame:
         return Policy(self.layout, plan.support), values
 
     def bounds(self, policy: Policy, sets: ConfidenceSets | None = None, present: Flags | None = None) -> Bounds:
-        """Bounds for a policy in this layout. Other `evidence` or `present` nodes ask "what if", and prove nothing."""
+        """Bounds for a policy in this layout. Other `sets` or `present` nodes ask "what if", and prove nothing."""
         valuation = self.valuation(method=WITHIN_SETS, sides=_SIDES, sets=sets or self.sets)
         certifiable(self.ball)
         plan = full_pass(self.layout, valuation, new_decision(self.notion, _RULES), policy, present)
@@ -237,5 +246,10 @@ def certifiable(ball: Ball) -> Ball:
         raise DrmgError(
             f"a certificate needs a ball whose worst value depends only on the distribution of the values; "
             f"if that holds for {type(ball).__name__}, set depends_on_values_alone = True on it"
+        )
+    if ball.sees_every_state:
+        raise DrmgError(
+            f"a certificate cannot show {type(ball).__name__} every state; if it moves mass to the worst one, "
+            "set moves_mass_freely = True on it in place of sees_every_state"
         )
     return ball

@@ -5,15 +5,13 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from drmg.certificate.assumptions import FALSE_ALARM, pooled_winnings
+from drmg.certificate.assumptions import FALSE_ALARM, TABLE_ROUNDING, pooled_winnings
 from drmg.kernels.arrays import Floats, Ints, floats, runs
 from drmg.model.errors import ContradictionError
 from drmg.model.game import MarkovGame
 
 # The bettor's priors lean on the game's row with the weight of this many draws.
 _STRENGTHS = np.array([0.1, 1.0, 10.0, 100.0, 1000.0])
-# A table may round rewards by this share of their size.
-_ROUNDING = 1e-6
 _ADVICE = "so the log is not from this game. Learn from the log alone, or leave it out"
 
 
@@ -29,7 +27,8 @@ def check_log_fits(game: MarkovGame, row: Ints, next_state: Ints, rewards: Float
     outcome = runs(game.outcome_start[row], lengths)
     same = game.next_state[outcome] == next_state[seen]
     if rewards is not None:
-        same &= (np.abs(game.reward[outcome] - rewards[seen]) <= _ROUNDING * np.abs(game.reward).max()).all(axis=1)
+        rounding = TABLE_ROUNDING * np.abs(game.reward).max()
+        same &= (np.abs(game.reward[outcome] - rewards[seen]) <= rounding).all(axis=1)
     chance = np.bincount(seen, game.probability[outcome] * same, len(row))
     if chance.min() == 0:
         first = int(chance.argmin())

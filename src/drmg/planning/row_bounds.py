@@ -97,6 +97,9 @@ def bound_tracks(
         bound *= sign
         if side == DIFFERENCE:
             bound = lesser(bound, width)
+            if len(sets.spare):
+                # An agent that is told to take a spare action may take another of those that it stands for.
+                bound = where(gather(sets.spare[seat], groups, group, 0) > 0.0, width, bound)
         else:
             width += side * bound
         store(payoffs[track, seat], group * WIDTH, bound)
