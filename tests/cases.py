@@ -40,6 +40,7 @@ def awkward_game(seed, agents=None):
     for mask in legal:
         mask[np.arange(states), rng.integers(mask.shape[1], size=states)] = True
     terminal, discount = [states - 1] * int(rng.random() < 0.5), float(rng.choice([1.0, 0.9]))
+    rewards[:, :, terminal] = 0
     initial = rng.dirichlet(np.ones(states))
     settings = {"horizon": horizon, "initial": initial, "terminal": terminal, "discount": discount, "legal": legal}
     full = (horizon, states, *actions, states)

@@ -96,6 +96,7 @@ def evaluate(transitions, rewards, joint, kind, radii, notion, *, terminal=(), d
     """Values and deviation values (agents, S) at step 0.
 
     transitions is (H, S, A1..Am, S), rewards (m, H, S, A1..Am, S) and joint (H, S, A1..Am).
+    Mass that a ball moves earns its entry of `rewards`.
     """
     horizon, states, *actions = joint.shape
     values, deviations = np.zeros((2, len(actions), states))
@@ -108,9 +109,7 @@ def evaluate(transitions, rewards, joint, kind, radii, notion, *, terminal=(), d
                     payoff = np.zeros(actions)
                     for choice in np.ndindex(*actions):
                         p, r = transitions[step, state][choice], rewards[agent, step, state][choice]
-                        worth = np.where(p > 0, r, np.inf) + discount * ahead
-                        floor = r[p > 0].min() + discount * ahead.min()
-                        payoff[choice] = worst_value(kind, np.r_[p[p > 0], 0], np.r_[worth[p > 0], floor], radius)
+                        payoff[choice] = worst_value(kind, p, r + discount * ahead, radius)
                     play = np.moveaxis(joint[step, state], agent, 0).reshape(actions[agent], -1)
                     table = play @ np.moveaxis(payoff, agent, 0).reshape(actions[agent], -1).T
                     allowed = table if legal is None else table[:, legal[agent][state]]

@@ -13,7 +13,8 @@ class Live:
     def __init__(self, game, noise=0.0):
         self.game, self.noise = game, noise
         self.agents, self.actions, self.horizon, self.discount = game.agents, game.actions, game.horizon, game.discount
-        self.reward_range = (game.reward.min() - noise, game.reward.max() + noise)
+        rewards = np.append(game.reward, game.impossible.reward)
+        self.reward_range = (rewards.min() - noise, rewards.max() + noise)
 
     def reset(self, seed):
         self.rng, self.time = np.random.default_rng(seed), 0
@@ -69,6 +70,7 @@ def support_shift(seed):
 def negative(seed):
     transitions, _ = small_arrays(seed)
     rewards = -np.random.default_rng([seed, 1]).random((2, 1, 4, 2, 2, 4))
+    rewards[:, :, 3] = 0
     return drmg.MarkovGame.from_arrays(transitions, rewards, horizon=4, terminal=[3], initial=[0.5, 0.3, 0.2, 0])
 
 
