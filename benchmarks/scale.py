@@ -10,7 +10,7 @@ from common import fastest, heading, line, run_parts
 
 # isort: split
 from cases import BALLS
-from test_count_games import SHAPES, random_case
+from count_cases import SHAPES, random_case
 from validity import ever_false, simulated
 
 import drmg

@@ -14,7 +14,9 @@ import drmg
 from drmg.model.environment import Observation
 
 # Workers and commands find this module, and the same drmg as the tests.
-VARIABLES = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), str(Path(drmg.__file__).parents[1])])}
+# A test's subprocess may load an environment from that test's own file.
+_TEST_FOLDERS = sorted({str(path.parent) for path in Path(__file__).parent.rglob("test_*.py")})
+VARIABLES = {"PYTHONPATH": os.pathsep.join([*_TEST_FOLDERS, str(Path(drmg.__file__).parents[1])])}
 
 
 class Paced:

@@ -1,49 +1,26 @@
 import errno
 import json
 import os
-import shlex
 import subprocess
 import sys
 import warnings
 from pathlib import Path
-from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pandas as pd
 import pytest
+from corridor import Corridor, assert_same_run
 from study_games import VARIABLES
-from test_resuming import Corridor, assert_same_run
 
 import drmg
-from drmg.cli.main import app, main
+from drmg.cli.main import app
 from drmg.cli.waiting import COMPILING, working
 from drmg.cli.wording import in_flags
 from drmg.model.errors import DrmgWarning
 from drmg.training.catalogue import ALGORITHMS
 
 SMALL = "random:states=3,actions=2,horizon=2"
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as ending:
-            main(shlex.split(line))
-        out, err = capsys.readouterr()
-        assert (ending.value.code or 0) == status, err
-        answer = json.loads(out, parse_constant=pytest.fail) if "--json" in line and not status else None
-        return SimpleNamespace(out=out, err=err, json=answer)
-
-    return run
-
-
-def noisy_corridor():
-    print("Welcome to the corridor")
-    return Corridor()
 
 
 def interrupted_corridor():
@@ -149,7 +126,7 @@ def test_ctrl_c_saves_the_data_without_out(command):
     (folder,) = Path().glob("drmg-run-*")
     assert f"--out {folder} --resume" in stopped.err
     assert len(pd.read_csv(folder / "log.csv")) == 50
-    answer = command(f"learn test_command:noisy_corridor --kl 0.1 --episodes 40 --out {folder} --resume --json").json
+    answer = command(f"learn corridor:noisy_corridor --kl 0.1 --episodes 40 --out {folder} --resume --json").json
     assert answer["episodes"] == 40
     assert len(pd.read_csv(folder / "log.csv")) == answer["samples"]
 
@@ -161,12 +138,12 @@ def test_an_error_in_the_users_code_keeps_its_traceback_and_the_data(command):
 
 
 def test_a_contradiction_keeps_the_data_and_names_the_flag(command):
-    stopped = command("learn test_command:noisy_corridor --tv 0.1 --states 2 --json", 1)
+    stopped = command("learn corridor:noisy_corridor --tv 0.1 --states 2 --json", 1)
     (folder,) = Path().glob("drmg-run-*")
     assert not stopped.out
     assert "contradicts --states 2" in stopped.err
     assert drmg.load(folder / "run.drmg").certificate is None
-    line = f"learn test_command:noisy_corridor --tv 0.1 --log {folder}/log.csv --json --out again"
+    line = f"learn corridor:noisy_corridor --tv 0.1 --log {folder}/log.csv --json --out again"
     answer = command(f"{line} --episodes 5").json
     assert answer["samples"] == len(pd.read_csv(folder / "log.csv")) + len(pd.read_csv("again/log.csv"))
     assert command(f"{line} --episodes 5 --resume").json == answer

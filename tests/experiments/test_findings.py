@@ -5,7 +5,7 @@ import math
 import pandas as pd
 import pytest
 from scipy.optimize import brentq
-from test_report import filled
+from study_folders import filled
 
 import drmg
 from drmg.experiments import reproducing

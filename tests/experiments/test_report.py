@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from study_folders import filled
 
 import drmg
 from drmg.cli.main import main
-from drmg.experiments import running
-from drmg.experiments.store import Store
-from drmg.experiments.study import read_study
 from drmg.plots.studies import over_seeds, plot_certificates, plot_curves, plot_radius, plot_regret
 
 HOSTILE = r"<script>alert(1)</script> $\nonsense{$ & _x"
@@ -31,15 +29,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text.append(data.strip())
-
-
-def filled(folder, study, count=None):
-    """A study's folder with its first runs done, in this process."""
-    plan, store = read_study(study), Store(folder)
-    store.begin(plan)
-    for run, job in list(plan.jobs.items())[:count]:
-        store.save(run, {"status": "done", **running.run([job], plan.files.contents)})
-    return plan, store
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import awkward_game
-from test_resuming import Corridor
+from corridor import Corridor
 
 import drmg
 

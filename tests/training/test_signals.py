@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import pandas as pd
 import pytest
+from corridor import BALL, GAME, Corridor, assert_same_run
 from study_games import VARIABLES
-from test_resuming import BALL, GAME, Corridor, assert_same_run
 
 import drmg
 from drmg.training.signals import exit_status, stoppable

@@ -8,17 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from test_command import command  # noqa: F401
-from test_resuming import Corridor
+from corridor import Corridor
 
 import drmg
 
-LINE = "learn test_command:noisy_corridor --tv 0.1 --resume --out"
+LINE = "learn corridor:noisy_corridor --tv 0.1 --resume --out"
 RESULTS = ("summary.json", "policy.csv", "history.csv", "learning.png", "log.csv")
 
 
 @pytest.fixture
-def learn(command):  # noqa: F811
+def learn(command):
     command(f"{LINE} run --episodes 20")
     return lambda status=0: command(f"{LINE} run --episodes 60", status)
 
@@ -66,7 +65,7 @@ def test_a_disk_that_fills_up_loses_nothing(learn, monkeypatch, writes):
     assert json.loads(Path("run/summary.json").read_text())["samples"] == len(pd.read_csv("run/log.csv"))
 
 
-def test_a_finished_run_that_does_not_fit_is_saved_elsewhere(command, monkeypatch):  # noqa: F811
+def test_a_finished_run_that_does_not_fit_is_saved_elsewhere(command, monkeypatch):
     replace = os.replace
 
     def refusing(source, target):
