@@ -1,4 +1,4 @@
-"""The certified learner against the exact evaluator: validity, episodes, real size and regret."""
+"""The certified learner against the truth: validity, episodes, real size and regret."""
 
 import itertools
 import time
@@ -9,7 +9,7 @@ from common import heading, line, one_thread, run_parts, soccer
 # isort: split
 import pytest
 from cases import BALLS, NOTIONS
-from validity import SCENARIOS, ever_false, shrink_sets
+from validity import NOISY_SCENARIOS, SCENARIOS, ever_false, narrow_intervals, shrink_sets
 
 import drmg
 from drmg.model.errors import ContradictionError
@@ -21,30 +21,41 @@ def reference_game(seed, ball):
     return drmg.load_game("random", seed=seed, terminal=ball.moves_mass_freely)
 
 
-def false_runs(scenario, repeats):
-    settings = itertools.product(range(repeats), BALLS.values(), NOTIONS)
-    runs = []
-    for seed, (_, ball, notion) in enumerate(settings):
+def count_runs(scenario, repeats):
+    """Runs, checkpoints, and runs that were ever false."""
+    settings = list(itertools.product(range(repeats), BALLS, NOTIONS))
+    checkpoints = false = 0
+    for seed, (_, kind, notion) in enumerate(settings):
         try:
-            runs.append(list(scenario(seed, ball(0.1), notion, 10_000)))
+            found = scenario(seed, kind, notion)
         except ContradictionError:  # every declared fact is true, so this counts as a false statement
-            runs.append([(0.0, np.zeros(1), np.inf, np.zeros(1))])
-    return len(runs), sum(map(len, runs)), sum(map(ever_false, runs))
+            false += 1
+            continue
+        checkpoints += len(found)
+        false += ever_false(found)
+    return len(settings), checkpoints, false
+
+
+def caught(scenario, sabotage):
+    with pytest.MonkeyPatch.context() as patch:
+        sabotage(patch)
+        runs, _, false = count_runs(scenario, 1)
+    return np.array([false, runs])
 
 
 def validity():
-    heading(
-        "Scenario, under 5 balls × 3 notions", "Runs", "Checkpoints", "Runs ever false", "With sets 1,000× too small"
-    )
-    totals = np.zeros(5)
+    sabotages = "With sets 1,000× too small", "With reward intervals 10× too narrow"
+    heading("Scenario, under 5 balls × 3 notions", "Runs", "Checkpoints", "Runs ever false", *sabotages)
+
+    def show(name, honest, *catches):
+        line(name, *honest, *(f"{false} of {runs}" if runs else "" for false, runs in catches))
+
+    results = []
     for name, scenario in SCENARIOS.items():
-        honest = false_runs(scenario, 6)
-        with pytest.MonkeyPatch.context() as patch:
-            shrink_sets(patch)
-            runs, _, false = false_runs(scenario, 1)
-        totals += [*honest, false, runs]
-        line(name, *honest, f"{false} of {runs}")
-    line("all", *totals[:3], f"{totals[3]:.0f} of {totals[4]:.0f}")
+        narrowed = caught(scenario, narrow_intervals) if name in NOISY_SCENARIOS else np.zeros(2, int)
+        results.append((count_runs(scenario, 2), caught(scenario, shrink_sets), narrowed))
+        show(name, *results[-1])
+    show("all", *(np.sum(column, axis=0) for column in zip(*results, strict=True)))
 
 
 def episodes_to_certify(seed, ball):

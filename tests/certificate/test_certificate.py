@@ -86,20 +86,6 @@ def test_bounds_enclose_any_policy_at_every_state_and_close_on_it(kind, notion):
         assert widths[-1] <= 0.35 * widths[0] + 1e-6
 
 
-@pytest.mark.parametrize("scenario", validity.SCENARIOS)
-def test_no_checkpoint_is_false(scenario):
-    for seed, (kind, notion) in enumerate(zip(BALLS, itertools.cycle(NOTIONS))):
-        checkpoints = list(validity.SCENARIOS[scenario](seed, BALLS[kind](0.1), notion, 3000))
-        assert len(checkpoints) > 10
-        assert not validity.ever_false(checkpoints), (kind, notion)
-
-
-def test_the_check_catches_sets_that_are_too_small(monkeypatch):
-    validity.shrink_sets(monkeypatch)
-    runs = [validity.SCENARIOS["reference family"](seed, drmg.KL(0.1), "cce", 3000) for seed in range(10)]
-    assert sum(map(validity.ever_false, runs)) >= 5
-
-
 def coin_game(chance=1.0, worse=0.0):
     """State 0 pays 1 and keeps play with probability `chance`. State 1 pays less, whatever is done."""
     transitions = np.zeros((2, 2, 2))
@@ -126,7 +112,7 @@ def test_an_open_certificate_names_the_fact_that_closes_it(game, ball, named, cu
 
 
 def test_support_shift_keeps_the_certificate_open_and_says_so():
-    run = drmg.learn(validity.support_shift(1), drmg.TV(0.2), episodes=200_000)
+    run = drmg.learn(validity.support_shift_case(1).game, drmg.TV(0.2), episodes=200_000)
     assert "Support shift: play has never reached state 3" in run.certificate.explanation
     assert run.certificate.gap > 0.1
 

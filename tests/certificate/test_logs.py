@@ -6,7 +6,6 @@ import pytest
 from cases import BALLS, NOTIONS, awkward_game, random_joint
 
 import drmg
-from drmg.io.policy_table import policy_to_table
 from drmg.model.errors import ContradictionError
 
 BALL = drmg.TV(0.1)
@@ -53,7 +52,7 @@ def test_certificates_hold_on_awkward_games():
         log = drmg.play(game, random_joint(case, seed), episodes=(3, 100, 3000, 20_000)[seed % 4], seed=seed)
         settings = {
             "horizon": game.horizon,
-            "reward_range": (game.reward.min(), game.reward.max()),
+            "reward_range": (case.rewards.min(), case.rewards.max()),
             "actions": legal_by_state(game),
             "discount": game.discount,
             "equilibrium": notion,
@@ -74,8 +73,8 @@ def test_every_form_of_log_and_policy_gives_one_certificate(tmp_path):
     expected = drmg.certify(log, policy, BALL, **KNOWN)
     shuffled = log.sample(frac=1, random_state=0)
     drmg.write_table(shuffled, tmp_path / "log.csv")
-    drmg.write_table(policy_to_table(policy), tmp_path / "policy.csv")
-    swapped = policy_to_table(policy)[["step", "state", "action_b", "action_a", "probability"]]
+    drmg.write_table(policy.to_table(), tmp_path / "policy.csv")
+    swapped = policy.to_table()[["step", "state", "action_b", "action_a", "probability"]]
     for steps, played in [
         (shuffled, policy.joint),
         (tmp_path / "log.csv", tmp_path / "policy.csv"),
@@ -90,7 +89,7 @@ def test_every_form_of_log_and_policy_gives_one_certificate(tmp_path):
 def test_where_the_policy_is_silent_the_certificate_covers_any_play(silent):
     ball, facts = drmg.TV(0), {"states": 5, "min_probability": 0.1, "fixed_rewards": True, **KNOWN}
     log, policy = drmg.play(GAME, episodes=50_000), drmg.solve(GAME, ball).policy
-    whole = policy_to_table(policy)
+    whole = policy.to_table()
     cells, certificate = whole.query(silent), drmg.certify(log, whole.query(f"not ({silent})"), ball, **facts)
     gaps = []
     for first, second in np.ndindex(2, 2):

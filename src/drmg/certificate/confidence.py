@@ -114,12 +114,15 @@ def _reward_bounds(problem: Briefing, counts: Counts, facts: Facts, budget: floa
 
 
 def _mean_bounds(draws: Floats, mean: Floats, squares: Floats, budget: Floats | float, limits: Floats) -> Floats:
-    """Maurer and Pontil's empirical Bernstein bound, with the share 1 / (n (n + 1)) for the n-th draw."""
-    logarithm, fewer = budget + np.log(4 * draws * (draws + 1)), np.maximum(draws - 1, 1e-9)
-    margin = np.sqrt(2 * squares / fewer * logarithm / draws) + 7 * (limits[HIGH] - limits[LOW]) * logarithm / (
-        3 * fewer
-    )
+    margin = mean_margin(draws, squares, budget, limits[HIGH] - limits[LOW])
     return np.asarray(np.clip([mean - margin, mean + margin], limits[LOW], limits[HIGH]))
+
+
+def mean_margin(draws: Floats, squares: Floats, budget: Floats | float, span: Floats) -> Floats:
+    """Maurer and Pontil's empirical Bernstein bound, with the share 1 / (n (n + 1)) for the n-th draw."""
+    logarithm = budget + np.log(4 * draws * (draws + 1))
+    fewer = np.maximum(draws - 1, 1e-9)
+    return floats(np.sqrt(2 * squares / fewer * logarithm / draws) + 7 * span * logarithm / (3 * fewer))
 
 
 def _check_min_probability(problem: Briefing, counts: Counts, least: float, slack: Floats) -> None:

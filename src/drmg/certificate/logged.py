@@ -75,6 +75,9 @@ def examine(
     if "terminated" not in log.columns and log.cut_short:
         assumptions.append("The log has no terminated column, so episodes that stop early are taken as cut short.")
         conditions.append("the episodes that stop early were cut short and did not end")
+    if facts.noisy_rewards and not facts.fixed_rewards and log.columns["next_state"].hasnans:
+        # Without noise, their rewards would tell such outcomes apart.
+        conditions.append("the worst case does not shift among next states that the log leaves empty")
     empirical = EmpiricalGame(
         problem, counts, ball, equilibrium, facts, starts, True, tuple(assumptions), tuple(conditions)
     )
