@@ -289,6 +289,7 @@ SCENARIOS = {
     "live, cliff walk": stepped(cliff_case, states=5),
     "live, rare catastrophe": stepped(catastrophe_case, objective="regret"),
     "live, two states": stepped(coins_case, **TWO_STATES),
+    "live, two states, regret, by step": stepped(coins_case, stationary=False, objective="regret", **TWO_STATES),
     "log, cliff walk": logged(cliff_case, states=5),
 }
 NOISY_SCENARIOS = {

@@ -24,6 +24,12 @@ class MarksTheTimeLimit(Live):
         return super().step(joint_action)._replace(terminated=self.time == self.horizon)
 
 
+def live_of(game):
+    live = Live(game)
+    live.reward_range = (0, 1)
+    return live
+
+
 def test_a_time_limit_marked_as_an_ending_is_refused_unless_steps_are_counted_apart():
     log = drmg.play(COINS, episodes=200)
     marked = log.assign(terminated=log.step == 3)
@@ -42,18 +48,20 @@ def test_states_cannot_be_declared_where_a_label_both_ends_and_goes_on(states):
         drmg.learn_offline(log.assign(terminated=log.episode % 2 == 0), BALL, states=states, **KNOWN)
 
 
-@pytest.mark.parametrize("source", [lambda game: game, Live])
+@pytest.mark.parametrize("source", [lambda game: game, live_of])
 @pytest.mark.parametrize("other", [game_of(1, reward_seed=0), game_of(0, reward_seed=1)], ids=["moves", "rewards"])
 def test_a_log_from_another_game_is_refused(source, other):
-    playing = source(game_of(0))
-    playing = playing if isinstance(playing, drmg.MarkovGame) else widely_ranged(playing)
     with pytest.raises(ContradictionError, match=r"not from this game|the game says"):
-        drmg.learn(playing, BALL, log=drmg.play(other, episodes=2000), episodes=300)
+        drmg.learn(source(game_of(0)), BALL, log=drmg.play(other, episodes=2000), episodes=300)
 
 
-def widely_ranged(live):
-    live.reward_range = (0, 1)
-    return live
+def test_noise_does_not_hide_a_log_that_pays_other_rewards():
+    live = Live(COINS, noise=0.1)
+    log = drmg.play(COINS, episodes=2000)
+    settings = {"episodes": 500, "noisy_rewards": True}
+    assert drmg.learn(live, BALL, log=log, **settings).episodes == 500
+    with pytest.raises(ContradictionError, match="not from this game"):
+        drmg.learn(live, BALL, log=log.assign(reward_0=1.0), **settings)
 
 
 @pytest.mark.parametrize("source", [lambda game: game, Live])
@@ -103,6 +111,7 @@ def test_a_log_may_leave_the_last_next_state_empty(stationary):
     truth = drmg.evaluate(game, run.policy, BALL)
     assert truth.gap <= run.certificate.gap < 0.6
     assert (truth.values >= run.certificate.values).all()
+    assert drmg.learn(Live(game), BALL, log=log, episodes=300, stationary=stationary).episodes == 300
 
 
 def test_a_log_may_leave_a_terminal_next_state_empty_but_no_other():

@@ -113,7 +113,11 @@ def _check_same_game(problem: Briefing, counts: Counts, row: Ints, next_state: A
     counted, position = counts.outcomes(layout.row_count)
     seen = counts.tally.rows
     noisy = len(counts.tally.squares) > 0
-    label = counted * len(layout.states) + seen.next_state[position]
+    following = seen.next_state[position]
+    if layout.layers == layout.horizon:
+        # Where the last step leads changes no value, and a log need not say.
+        following = np.where(layout.node_of_row(counted) % layout.layers == layout.layers - 1, 0, following)
+    label = counted * len(layout.states) + following
     for paid in () if noisy else seen.reward[position].T:
         label = _split_by_reward(label, paid, TABLE_ROUNDING * np.abs(problem.reward_range).max())
     keys, first, outcome = np.unique(label, return_index=True, return_inverse=True)
@@ -125,10 +129,36 @@ def _check_same_game(problem: Briefing, counts: Counts, row: Ints, next_state: A
     )
     winnings = _predicted(pairs, np.arange(2), np.bincount(owner)) - _likeliest(owner, floats(times))
     if pooled_winnings(winnings) > -math.log(FALSE_ALARM):
-        raise ContradictionError(
-            f"what follows {layout.describe_row(visited[winnings.argmax()])} differs between the log and live play, so "
-            "the log is not from this game. Learn from the log alone, or leave it out"
-        )
+        raise _another_game(layout, visited[winnings.argmax()])
+    if noisy:
+        _check_same_means(problem, counts, row, rewards)
+
+
+def _check_same_means(problem: Briefing, counts: Counts, row: Ints, rewards: Floats) -> None:
+    """Each row's mean rewards in the log and in these steps, by Hoeffding's bound with a share for each count."""
+    count = problem.layout.row_count
+    counted, position = counts.outcomes(count)
+    seen = counts.tally.rows
+    played = np.bincount(row, minlength=count)
+    logged = counts.visits[:count] - played
+    both = np.flatnonzero((played > 0) & (logged > 0))
+    draws = np.array([played[both], logged[both]])
+    tests = 4.0 * rewards.shape[1] * (count + 1) ** 2 * draws * (draws + 1)
+    margin = np.sqrt(np.log(tests / FALSE_ALARM) / (2 * draws)).sum(axis=0)
+    for seat, span in enumerate(np.ptp(problem.reward_range, axis=0)):
+        total = np.bincount(counted, seen.weight[position] * seen.reward[position, seat], count)[both]
+        live = np.bincount(row, rewards[:, seat], count)[both]
+        distance = np.abs(live / played[both] - (total - live) / logged[both])
+        apart = distance > span * margin + TABLE_ROUNDING * np.abs(problem.reward_range).max()
+        if apart.any():
+            raise _another_game(problem.layout, both[apart.argmax()])
+
+
+def _another_game(layout: Layout, row: int) -> ContradictionError:
+    return ContradictionError(
+        f"what follows {layout.describe_row(row)} differs between the log and live play, so the log is not from this "
+        "game. Learn from the log alone, or leave it out"
+    )
 
 
 def _split_by_reward(label: Ints, paid: Floats, rounding: float) -> Ints:

@@ -133,7 +133,7 @@ class GrowingLayout(StateActionSpace):
             parts = zip(offered, self._open[state], joint_action, strict=True)
             wider = tuple(own if action in own else _doubled(every, own, action) for every, own, action in parts)
             if wider != self._open[state]:
-                self._reopen({state: wider})
+                self._open_more(state, wider)
         return choice_from_menu(self._open[state], joint_action)
 
     def offered_choice(self, state: int, choice: int) -> int:
@@ -290,6 +290,19 @@ class GrowingLayout(StateActionSpace):
         size = _size(self._open[state])
         rows = np.flatnonzero(self.data.visits[begin : begin + size * self.layers]).tolist()
         return [(begin + row, row // size, joint_from_menu(self._open[state], row % size)) for row in rows]
+
+    def _open_more(self, state: int, menu: Menu) -> None:
+        """A state that was only just found takes more rows in place. Renumbering at each new state is quadratic."""
+        if self.layers > 1 or state < len(self.states) - 1 or self._visited(state):
+            self._reopen({state: menu})
+            return
+        rows = int(self.row_start[state]) + _size(menu)
+        self._refuse_past_limits(rows)
+        self.data.hold_rows(rows)
+        self.row_start[state + 1] = rows
+        self.row_count = rows
+        self._open[state] = self._offered[state] if menu == self._offered[state] else menu
+        self.additions += 1
 
     def _reopen(self, menus: Mapping[int, Menu]) -> None:
         """Give some states the rows of other menus, which hold every action taken there."""
