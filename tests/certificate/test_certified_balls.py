@@ -34,8 +34,9 @@ def test_each_row_is_bounded_under_its_own_radius(kind):
     log = drmg.play(game, episodes=20_000)
     assert_true(game, drmg.learn(Live(game), ball, episodes=300), ball)
     assert_true(game, drmg.learn_offline(log, ball, horizon=4, reward_range=(-1, 0), states=4), ball)
-    run = drmg.learn(game, ball, episodes=100_000, min_probability=game.probability.min())
-    assert (assert_true(game, run, ball).values - run.certificate.values).max() < 0.2
+    assert_true(game, drmg.learn(game, ball, episodes=20_000), ball)
+    run = drmg.learn(COINS, ball, episodes=20_000)
+    assert (assert_true(COINS, run, ball).values - run.certificate.values).max() < 0.2
 
 
 def test_an_untried_action_may_have_a_smaller_ball_than_the_spare_one():

@@ -58,7 +58,7 @@ def test_live_bounds_hold_with_masks_forced_actions_and_a_log(seed, objective):
     steps = learner.log()
     state, first, second = steps.filter(regex="^(state|action)").to_numpy(int).T
     assert len(steps) == 300
-    assert (steps.filter(like="reward").to_numpy().T == case.rewards[:, 0, state, first, second, 0]).all()
+    assert (case.rewards[:, 0, state, first, second, 0] == steps.filter(like="reward").to_numpy().T).all()
 
 
 @pytest.mark.parametrize("taken", [0, 1, 50])
