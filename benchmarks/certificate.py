@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 
 import numpy as np
 from common import heading, line, one_thread, run_parts, soccer
@@ -12,7 +13,7 @@ from cases import BALLS, NOTIONS
 from validity import NOISY_SCENARIOS, SCENARIOS, ever_false, narrow_intervals, shrink_sets
 
 import drmg
-from drmg.model.errors import ContradictionError
+from drmg.model.errors import ContradictionError, DrmgWarning
 
 REFERENCE_BALLS = (drmg.TV(0.1), drmg.KL(0.1))
 
@@ -44,6 +45,7 @@ def caught(scenario, sabotage):
 
 
 def validity():
+    warnings.simplefilter("ignore", DrmgWarning)  # policies are silent in states that play never reached
     sabotages = "With sets 1,000× too small", "With reward intervals 10× too narrow"
     heading("Scenario, under 5 balls × 3 notions", "Runs", "Checkpoints", "Runs ever false", *sabotages)
 
