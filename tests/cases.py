@@ -1,11 +1,15 @@
 """Seeded games, policies and balls that several test files use."""
 
+import itertools
 import os
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
+from oracles import Line, Table
 
 import drmg
 
@@ -78,3 +82,68 @@ def awkward_payoffs(rng, shape):
     elif style == 5:
         payoffs = np.floor(payoffs * 3) + rng.random(payoffs.shape) * 10.0 ** rng.integers(-12, -3)
     return payoffs * 10.0 ** rng.choice([-12, 0, 0, 12])
+
+
+TABLE_STYLES = ("sparse", "declared", "complete", "fixed", "absent states", "complete with absent states", "many")
+
+
+def awkward_table(seed, style):
+    """A game table for agents a and b, and its lines for `oracles.Table`. It starts in state 0, and its last state ends.
+
+    In the style "many", rows give a high reward of their own for reaching each of the 20 worst states.
+    """
+    rng = np.random.default_rng([seed, TABLE_STYLES.index(style)])
+    count = 26 if style == "many" else int(rng.integers(3, 7))
+    horizon = 3
+    changing = "absent" in style or rng.random() < 0.5
+    ending = count - 1
+    acting = [[s for s in range(ending) if s in (0, step % ending) or rng.random() < 0.5] for step in range(horizon)]
+    if "absent" not in style:
+        acting = [list(range(ending))] * horizon
+    declared = {"sparse": 0, "fixed": 0, "declared": 0.4, "absent states": 0.4, "many": 0.1}.get(style, 1)
+    lines = []
+    for step in range(horizon if changing else 1):
+        reachable = [*(acting[step + 1] if step + 1 < horizon else set().union(*acting)), ending]
+        named = sorted({ending}.union(*acting))
+        for state, joint_action in itertools.product(acting[step], itertools.product("xy", "uv"[: 1 + seed % 2])):
+            own = tuple(rng.normal(size=2).round(1) - (3 * (state < 20) if style == "many" else 0))
+            targets = reachable if declared == 1 and seed % 3 == 0 else rng.choice(reachable, rng.integers(1, 4))
+            targets = [*targets, ending] if state == 0 else targets
+            outcomes = list(zip(targets, rng.dirichlet(np.ones(len(targets))), strict=True))
+            for target in named:
+                if rng.random() < (declared if target not in targets else 0.1 * (0 < declared < 1)):
+                    outcomes.append((target, 0.0))
+            for target, chance in outcomes:
+                rewards = own if style == "fixed" else tuple(own + rng.normal(size=2).round(1))
+                lines.append(Line(step, state, joint_action, int(target), chance, rewards))
+            if style == "many" and rng.random() < 0.7:
+                lines += [Line(step, state, joint_action, target, 0.0, (50.0, 40.0)) for target in range(20)]
+    columns = ["step", "state", "action_a", "action_b", "next_state", "probability", "reward_a", "reward_b"]
+    frame = pd.DataFrame([(*x[:2], *x.joint_action, *x[3:5], *x.rewards) for x in lines], columns=columns)
+    if not changing:
+        frame = frame.drop(columns="step")
+        lines = [line._replace(step=step) for step in range(horizon) for line in lines]
+    settings = {"horizon": horizon, "initial": 0, "discount": float(rng.choice([1.0, 0.9]))}
+    game = drmg.MarkovGame.from_table(frame.sample(frac=1, random_state=seed), terminal=[ending], **settings)
+    return SimpleNamespace(game=game, table=Table(lines), settings=settings, **settings)
+
+
+def uniform_values(game, ball):
+    """(states, agents) at step 0."""
+    return drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).state_values[0]
+
+
+def assert_table_values(case, ball, worst):
+    """`worst(agent, key, p, v, next_states)` is the ball's oracle."""
+    found = uniform_values(case.game, ball)
+    for agent in range(2):
+        wanted = case.table.uniform_values(agent, partial(worst, agent), case.discount)
+        assert {state: found[case.game.states.index(state), agent] for state in wanted} == pytest.approx(
+            wanted, abs=1e-7
+        )
+
+
+def one_agent_table(*lines, **more_columns):
+    return pd.DataFrame(lines, columns=["state", "action", "next_state", "probability", "reward"]).assign(
+        **more_columns
+    )

@@ -7,6 +7,8 @@ import pytest
 
 from drmg.cli.main import main
 
+pytest.register_assert_rewrite("cases", "corridor")
+
 
 @pytest.fixture
 def command(capsys, monkeypatch, tmp_path):

@@ -1,6 +1,8 @@
 """Slow, plain answers to compare with. Nothing here imports the product."""
 
 import itertools
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, linprog, minimize_scalar
@@ -118,3 +120,76 @@ def evaluate(transitions, rewards, joint, kind, radii, notion, *, terminal=(), d
                 ahead = now
             result[agent] = ahead
     return values, deviations
+
+
+def wasserstein_by_lp(p, v, distance, radius):
+    """The lowest mean of `v` after a transport plan that costs at most `radius`, and where the mass then lies."""
+    n = len(p)
+    leaving = np.kron(np.eye(n), np.ones(n))
+    answer = linprog(np.tile(v, n), A_ub=np.reshape(distance, (1, -1)), b_ub=[radius], A_eq=leaving, b_eq=p)
+    return answer.fun, answer.x.reshape(n, n).sum(axis=0)
+
+
+class Line(NamedTuple):
+    """One line of a game table that has a step column."""
+
+    step: int
+    state: object
+    joint_action: tuple
+    next_state: object
+    probability: float
+    rewards: tuple
+
+
+class Table:
+    """A game as the lines that its user gave, with the rules for what moved mass earns."""
+
+    def __init__(self, lines, fixed_rewards=None):
+        self.lines = lines
+        self.horizon = 1 + max(line.step for line in lines)
+        self.states = {line.state for line in lines} | {line.next_state for line in lines}
+        self.terminal = self.states - {line.state for line in lines}
+        self.rows = defaultdict(list)
+        self.arriving = defaultdict(list)
+        for line in lines:
+            self.rows[line[:3]].append(line)
+            self.arriving[line.step, line.next_state].append(line)
+        self.complete = all(
+            {line.next_state for line in row} >= self.states_after(key[0]) for key, row in self.rows.items()
+        )
+        several = any(sum(line.probability > 0 for line in row) > 1 for row in self.rows.values())
+        alike = all(len({line.rewards for line in row}) == 1 for row in self.rows.values())
+        self.fixed_rewards = several and alike if fixed_rewards is None else fixed_rewards
+
+    def states_after(self, step):
+        if step + 1 == self.horizon:
+            return self.states
+        return self.terminal | {state for at, state, _ in self.rows if at == step + 1}
+
+    def moved_reward(self, key, next_state, agent):
+        row = self.rows[key]
+        given = [line for line in row if line.next_state == next_state]
+        if self.complete or any(line.probability == 0 for line in given):
+            return min(line.rewards[agent] for line in given)
+        row_lowest = min(line.rewards[agent] for line in row if line.probability > 0)
+        if self.fixed_rewards:
+            return row_lowest
+        return min([row_lowest, *(line.rewards[agent] for line in self.arriving[key[0], next_state])])
+
+    def uniform_values(self, agent, worst, discount=1.0):
+        """Each state's value at step 0 under uniform play. `worst(key, p, v, next_states)` values one row.
+
+        It sees the row's possible outcomes, and then moved mass at probability 0 for each state that exists.
+        """
+        ahead = dict.fromkeys(self.states, 0.0)
+        for step in reversed(range(self.horizon)):
+            found = defaultdict(list)
+            targets = sorted(self.states_after(step))
+            for key in [key for key in self.rows if key[0] == step]:
+                outcomes = [(x.probability, x.rewards[agent], x.next_state) for x in self.rows[key] if x.probability]
+                outcomes += [(0.0, self.moved_reward(key, target, agent), target) for target in targets]
+                p, rewards, following = zip(*outcomes, strict=True)
+                v = np.array(rewards) + discount * np.array([ahead[state] for state in following])
+                found[key[1]].append(worst(key, np.array(p), v, following))
+            ahead = {state: np.mean(own) for state, own in found.items()} | dict.fromkeys(self.terminal, 0.0)
+        return ahead

@@ -149,11 +149,18 @@ def dilemma(rounds):
 
 @pytest.mark.parametrize("horizon", [1, 2, 3])
 @pytest.mark.parametrize("ball", [drmg.TV(0), drmg.TV(0.2), drmg.KL(0.2)])
-def test_a_cut_game_has_the_whole_games_values_where_the_end_is_the_worst_state(horizon, ball):
+def test_a_cut_game_differs_from_the_whole_only_in_where_mass_can_land(horizon, ball):
     whole, cut = (from_openspiel(dilemma(5), horizon=horizon, max_rows=rows, checks=200) for rows in (2000, 100))
     assert (len(whole.states), len(cut.states)) == (342, (4 ** (horizon + 1) - 1) // 3 + 1)
     assert cut.terminal == ("end",)
-    np.testing.assert_allclose(drmg.solve(cut, ball).values, drmg.solve(whole, ball).values)
+    # Both defect, for 1 a round. Being betrayed pays 0, but only in the whole game can that also be the end.
+    radius = ball.radius * ball.moves_mass_freely
+    in_whole = in_cut = 0
+    for _ in range(horizon):
+        in_whole = (1 - radius) * (1 + in_whole)
+        in_cut = (1 - radius) * (1 + in_cut) + radius * min(1, in_cut)
+    np.testing.assert_allclose(drmg.solve(whole, ball).values, in_whole)
+    np.testing.assert_allclose(drmg.solve(cut, ball).values, in_cut)
     run = drmg.learn(cut, ball, episodes=200)
     assert (run.certificate.values <= drmg.evaluate(cut, run.policy, ball).values + 1e-9).all()
 

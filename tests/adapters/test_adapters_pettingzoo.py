@@ -72,9 +72,12 @@ def masked_game():
         np.array([[1, 0, 1], [0, 1, 1], [0, 0, 1], [1, 1, 1]], bool),
         np.array([[1, 1], [0, 1], [1, 1], [1, 0]], bool),
     ]
+    transitions = rng.dirichlet(np.ones(4), (4, 3, 2))
+    rewards = rng.uniform(-1, 1, (2, 1, 4, 3, 2, 4))
+    rewards[:, :, 3] = 0
     return drmg.MarkovGame.from_arrays(
-        rng.dirichlet(np.ones(4), (4, 3, 2)),
-        rng.uniform(-1, 1, (2, 1, 4, 3, 2, 4)),
+        transitions,
+        rewards,
         horizon=3,
         initial=[0.3, 0.7, 0, 0],
         terminal=["out"],

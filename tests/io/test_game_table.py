@@ -75,9 +75,9 @@ def test_headers_in_any_spelling():
 
 @pytest.mark.parametrize(
     ("state", "following", "labels"),
-    [(1, 2.0, (1, 2)), (1, "end", ("1", "end")), ("007", "7", ("007", "7")), ((0, 1), "NA", ("(0, 1)", "NA"))],
+    [(1, 2.0, (1, 2)), (1, "end", (1, "end")), ("007", "7", ("007", "7")), ((0, 1), "NA", ((0, 1), "NA"))],
 )
-def test_states_share_one_plain_type(state, following, labels):
+def test_states_keep_their_types(state, following, labels):
     game = MarkovGame.from_table(table((state, 0, following, 1, 0)), horizon=2)
     assert game.states == labels
     assert type(game.states[0]) is type(labels[0])
@@ -142,12 +142,12 @@ PAIR = GOOD.rename(columns={"action": "action_a", "reward": "reward_a"}).assign(
         (GOOD.assign(reward=["1", "lots"]), "row 1: reward is 'lots'"),
         (GOOD.assign(probability=[1.5, -0.5]), "row 0: probability is 1.5"),
         (GOOD.assign(next_state=[1, None]), "row 1: next_state is empty"),
-        (GOOD.assign(state=[[0], [0]]), "text or integers"),
+        (GOOD.assign(state=[[0], [0]]), "must hold labels"),
         (GOOD.assign(idoutcome=[0, 1]), "several models"),
         (GOOD.assign(step=1), "steps count from 0"),
         (GOOD.assign(step=[0, 0.5]), "row 1: step is 0.5"),
         (GOOD.assign(step=[0, 7]), "row 1: step is 7, but must be below the horizon"),
-        (GOOD.assign(terminated=True), "row 1: terminated is True"),
+        (GOOD.assign(terminated=["no", "maybe"]), "row 1: terminated is 'maybe'"),
         (PAIR.drop(columns="reward_b"), "no column reward_b"),
         (PAIR.drop(columns="action_b"), "'reward_b', but no action column"),
         (PAIR.assign(action_a=["go", "stop"], action_b=["x", "y"], probability=1), r"\('go', 'y'\) has no transitions"),

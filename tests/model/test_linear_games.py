@@ -17,6 +17,7 @@ def random_parts(seed, states=5, width=3, actions=(2, 3)):
     features = rng.dirichlet(np.full(width, 0.5), (states, *actions))
     rewards = rng.normal(rng.choice([-1, 0, 1]), 1, (len(actions), states, *actions))
     settings = {"terminal": [states - 1] * (seed % 2), "discount": (1.0, 0.9)[seed % 3 > 0], "horizon": 3}
+    rewards[:, settings["terminal"]] = 0
     settings["initial"] = rng.dirichlet(np.ones(states))
     joint = rng.dirichlet(np.ones(np.prod(actions)), (3, states)).reshape(3, states, *actions)
     return features, rewards, factors / factors.sum(axis=1, keepdims=True), settings, joint

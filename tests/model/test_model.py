@@ -26,6 +26,7 @@ def changed(array, place, value):
 def test_arrays_of_every_shape_land_in_the_right_rows(moves_change, reward_shape):
     rng = np.random.default_rng(1)
     moves, rewards = rng.dirichlet(np.ones(3), (2, 3, 2, 3)), rng.normal(size=reward_shape)
+    np.moveaxis(rewards, 1 if rewards.ndim == 4 else 2, 0)[2] = 0
     game = build(moves if moves_change else moves[0], rewards, legal=LEGAL, terminal=[2])
     layout = game.layout
     for step, state in product(range(2), range(2)):
@@ -133,7 +134,7 @@ def test_draws_follow_the_distribution_and_agents_stay_correlated():
 )
 def test_a_policy_says_why_it_cannot_act(step, state, error, message):
     with pytest.raises(error, match=message):
-        Policy.uniform(build(terminal=[2]).layout).act(step, state)
+        Policy.uniform(build(rewards=changed(REWARDS, np.s_[:, 2], 0), terminal=[2]).layout).act(step, state)
 
 
 @pytest.mark.parametrize(

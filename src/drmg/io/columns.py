@@ -153,7 +153,7 @@ class Columns:
         for header, column in self.frame.items():
             glance = column.iloc[:100].dropna().astype(str).map(_truth)
             if header not in self._headers.values() and (glance >= 0).all():
-                codes, values = pd.factorize(column.astype(str) if column.dtype == object else column)
+                codes, values = pd.factorize(column.map(str, na_action="ignore") if column.dtype == object else column)
                 meaning = np.array([*(_truth(value) for value in values), 0])
                 if meaning.min() >= 0:
                     found[str(header).strip()] = meaning[codes] == 1

@@ -30,7 +30,8 @@ def label_column(labels: Sequence[Label], codes: NDArray[Any]) -> Any:
 
     if isinstance(labels, range):
         return np.arange(labels.start, labels.stop, labels.step)[codes]
-    plain = [plain_label(label) for label in labels]
+    # None would be an empty cell, but its text finds it again.
+    plain = ["None" if label is None else plain_label(label) for label in labels]
     kinds = set(map(type, plain))
     if kinds in ({int}, {float}, {bool}):
         return np.array(plain)[codes]

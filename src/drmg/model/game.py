@@ -264,8 +264,9 @@ def _impossible(layout: Layout, starts: Ints, next_state: Indices, probability: 
     listed = Transitions(row, next_state[outcome], reward[outcome])
     given = np.isfinite(listed.reward).all(axis=1)
     if not layout.present.all():
-        step = np.minimum(layout.node_of_row(row) % layout.layers + 1, layout.layers - 1)
-        given &= layout.present[layout.nodes(step, listed.next_state)]
+        # After the last step, every state exists.
+        step = layout.node_of_row(row) % layout.layers + 1
+        given &= (step == layout.layers) | layout.present[layout.nodes(step % layout.layers, listed.next_state)]
     return listed if given.all() else listed.where(given)
 
 

@@ -96,7 +96,7 @@ def moved_rewards(layout: Layout, possible: Transitions, impossible: Transitions
     """From the transitions that can happen, and those that were given a reward at probability 0."""
     row_lowest = _lowest_by(possible.row, possible.reward, layout.row_count)
     arrival = np.minimum(_arrival(layout, possible), _arrival(layout, impossible))
-    binding = _is_complete(layout, possible) | _among(layout, possible, impossible)
+    binding = _is_complete(layout, possible, impossible) | _among(layout, possible, impossible)
     given = possible.where(binding).joined(impossible)
 
     # Outcomes that share a next state count by their lowest reward.
@@ -119,11 +119,16 @@ def moved_rewards(layout: Layout, possible: Transitions, impossible: Transitions
 
 def worth_keeping(layout: Layout, possible: Transitions, impossible: Transitions) -> Transitions:
     """The fewest impossible transitions that give moved mass the same rewards. A dense array has far more."""
-    if _is_complete(layout, possible):
-        return impossible
-    if _is_complete(layout, possible.joined(impossible)):
-        # Dropping some leaves the table incomplete, so the possible ones are given at probability 0 too.
-        impossible = impossible.joined(possible)
+    if not _is_complete(layout, possible, impossible):
+        return _unusual(layout, possible, impossible)
+    # Dropping some leaves the table incomplete, so the possible ones must then be given at probability 0 too.
+    repeated = possible.where(~_among(layout, possible, impossible))
+    unusual = _unusual(layout, possible, impossible.joined(repeated))
+    return unusual if len(unusual.row) < len(impossible.row) else impossible
+
+
+def _unusual(layout: Layout, possible: Transitions, impossible: Transitions) -> Transitions:
+    """The impossible transitions whose rewards the rule for new outcomes would not give."""
     cell = _cells(layout, impossible)
     by_play = _arrival(layout, possible)
     arrival = np.minimum(by_play, _arrival(layout, impossible))
@@ -142,16 +147,17 @@ def worth_keeping(layout: Layout, possible: Transitions, impossible: Transitions
     return impossible.where(_among(layout, impossible, impossible.where(kept)))
 
 
-def _is_complete(layout: Layout, transitions: Transitions) -> bool:
-    """Whether the transitions name every next state in every row."""
+def _is_complete(layout: Layout, *parts: Transitions) -> bool:
+    """Whether the transitions together name every next state in every row."""
     needed: Any = len(layout.states)
     if layout.layers > 1:
         existing = np.append(layout.present.reshape(-1, layout.layers).sum(axis=0)[1:], needed)
         needed = existing[layout.node_of_row(np.arange(layout.row_count)) % layout.layers]
-    if (np.bincount(transitions.row, minlength=layout.row_count) < needed).any():
+    if np.any(sum(np.bincount(part.row, minlength=layout.row_count) for part in parts) < needed):
         return False
     named = np.zeros((layout.row_count, len(layout.states)), bool)
-    named[transitions.row, transitions.next_state] = True
+    for part in parts:
+        named[part.row, part.next_state] = True
     return bool((named.sum(axis=1) >= needed).all())
 
 

@@ -43,7 +43,7 @@ def worst_outcomes(
     user = IN_USE[valuation.ball.handle]
     for span in _batches(valuation, next_values, numbers):
         worst = user.ask(
-            partial(_answer, user.ball.checked_distributions, valuation, next_values, numbers[span], seat, 0)
+            partial(_answer, user.ball.attaining_distributions, valuation, next_values, numbers[span], seat, 0)
         )
         rows, positions = _offered(valuation, next_values, numbers[span], seat, 0)
         line, column = np.nonzero(worst)

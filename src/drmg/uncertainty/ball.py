@@ -184,6 +184,18 @@ class Ball:
             raise self._not_a_distribution(len(rows[line].values), worst[line, rows[line].columns])
         return np.asarray(np.maximum(worst, 0.0) / totals[:, None])
 
+    def attaining_distributions(self, rows: RowBatch, radii: Floats) -> Floats:
+        """The worst distributions, known to attain the worst values, which a subclass may find by other code."""
+        worst = self.checked_distributions(rows, radii)
+        if self._overrides("worst_values"):
+            error = np.abs(np.einsum("ij,ij->i", worst, rows.values) - self.checked_values(rows, radii))
+            if (error > 1e-6 * np.abs(rows.values).max(axis=1)).any():
+                raise DrmgError(
+                    f"{type(self).__name__} needs a method worst_distribution(self, row, radius) that attains its "
+                    "worst_values, for a worst-case model"
+                )
+        return worst
+
     def checked_values(self, rows: RowBatch, radii: Floats) -> Floats:
         worst = np.asarray(self.worst_values(rows, radii), np.float64)
         if worst.shape != radii.shape or not np.isfinite(worst).all():
@@ -215,7 +227,7 @@ class Ball:
             if rows.free:
                 source = np.column_stack([source, values.argmin(axis=1)])
             worst = np.zeros(values.shape)
-            np.add.at(worst, (np.arange(len(values))[:, None], source), self.checked_distributions(rows, radii))
+            np.add.at(worst, (np.arange(len(values))[:, None], source), self.attaining_distributions(rows, radii))
             return rows, worst
 
         worst = user.ask(answer)
