@@ -72,6 +72,17 @@ def test_a_state_that_is_only_entered_by_ending_is_terminal():
     assert drmg.solve(game, drmg.TV(0)).values[0] == 5
 
 
+def test_a_state_where_play_goes_on_from_another_start_is_not_terminal():
+    frame = one_agent_table(("a", 0, "c", 1, 1), ("b", 0, "c", 1, 1), ("c", 0, "c", 1, 5), done=[1, 0, 0])
+    game = MarkovGame.from_table(frame, horizon=2, initial="a")
+    assert [drmg.solve(game.starting_from(start), drmg.TV(0)).values[0] for start in "ab"] == [1, 6]
+
+
+def test_a_blank_in_terminated_is_named():
+    with pytest.raises(DrmgError, match="row 0: terminated is empty or NaN, but must be true or false"):
+        value_of(SHOP.assign(terminated=[None, True]))
+
+
 @pytest.mark.parametrize("name", ["done", "is_terminal", "stop"])
 def test_a_logs_ending_under_another_name_is_refused(name):
     with pytest.raises(DrmgError, match=f"'{name}' may mark endings"):

@@ -166,3 +166,8 @@ def test_look_alikes_are_different_if_the_game_lists_both():
     assert drmg.evaluate(game, Policy.from_table(frame, game), drmg.TV(0)).values[0] == pytest.approx(2.5)
     with pytest.raises(DrmgError, match="differ only by"):
         Policy.from_table(frame, matching(["b", "c"]))
+
+
+def test_look_alikes_are_different_if_both_are_listed_as_terminal():
+    frame = one_agent_table(("in", 0, "Out", 0.5, 1), ("in", 0, "out", 0.5, 1))
+    assert MarkovGame.from_table(frame, horizon=1, terminal=["out", "Out"]).terminal == ("Out", "out")

@@ -117,6 +117,15 @@ def test_cliff_walking_agrees_with_the_definition():
     assert drmg.solve(one_step, drmg.TV(0.1)).values[0] == pytest.approx(0.9 * -1 + 0.1 * -100)
 
 
+def test_a_reward_declared_for_only_some_agents_is_not_dropped():
+    frame = one_agent_table((0, 0, 0, 1, 1), (0, 0, 1, 0, -100), action_b=0, reward_b=[1, np.nan])
+    frame = frame.rename(columns={"action": "action_a", "reward": "reward_a"})
+    with pytest.raises(drmg.DrmgError, match="has the entry nan"):
+        drmg.MarkovGame.from_table(frame, horizon=1)
+    game = drmg.MarkovGame.from_table(frame.assign(reward_a=[1, np.nan]), horizon=1)
+    assert drmg.solve(game, drmg.TV(0.1)).values == pytest.approx([1, 1])
+
+
 def test_fixed_rewards_may_be_declared_and_are_checked():
     frame = one_agent_table(("a", "stay", "a", 1, 2), ("a", "leave", "b", 1, -8))
     for fixed_rewards, value in ((True, 2), (None, 1), (False, 1)):

@@ -19,6 +19,7 @@ class SpillByBatch(drmg.Ball):
     moves_mass_freely = True
 
     def worst_distributions(self, rows, radii):
+        rows.values -= rows.values.min()  # scribbling on the batch must change no result
         worst = (1 - radii[:, None]) * rows.probabilities
         worst[np.arange(len(rows)), rows.values.argmin(axis=1)] += radii
         return worst

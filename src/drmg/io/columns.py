@@ -192,8 +192,8 @@ class Columns:
         """A column of true or false, yes or no, 1 or 0."""
         if self[name].dtype == bool:
             return self[name].to_numpy()
-        values, codes = self.distinct(name)
-        meaning = np.array([_truth(value) for value in values.tolist()], np.int8)[codes]
+        values, codes = self.distinct(name, may_be_empty=True)
+        meaning = np.array([*(_truth(value) for value in values.tolist()), -1], np.int8)[codes]
         if meaning.min() < 0:
             self.refuse(name, meaning < 0, "true or false")
         return np.asarray(meaning == 1)

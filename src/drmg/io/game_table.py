@@ -32,7 +32,7 @@ def game_from_table(
     **settings: Any,
 ) -> MarkovGame:
     with naming_source(frame):
-        columns = Columns(frame, "game table")
+        columns = Columns(frame, "game table", [terminal] if isinstance(terminal, list | tuple | set) else ())
         _refuse_several_models(columns)
         columns.require("state", "next_state", "probability")
         agents = columns.agents()
@@ -135,8 +135,10 @@ def _with_endings(
     count = len(layout.states)
     going = possible & ~ends & ~listed[state]
     links = csr_array((np.ones(going.sum()), (state[going], next_state[going])), shape=(count, count))
-    played = np.isfinite(csgraph.dijkstra(links, indices=np.flatnonzero(starts), min_only=True, unweighted=True))
     entered = np.bincount(next_state[ends], minlength=count) > 0
+    # Any state may become the start later, or be reached by the worst case, so follow play from all that never end.
+    origins = np.flatnonzero(starts | ~entered)
+    played = np.isfinite(csgraph.dijkstra(links, indices=origins, min_only=True, unweighted=True))
     terminal = entered & (~played | layout.terminal | listed)
     goes_on = ends & ~terminal[next_state]
     if not goes_on.any():

@@ -92,7 +92,8 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _to_arrow(column: "pd.Series[Any]", as_csv: bool) -> Any:
-    if column.dtype.kind != "O":
+    # Arrow has its own text for times, by which a label would not be found again.
+    if column.dtype.kind not in ("OMm" if as_csv else "O"):
         return pa.array(column)
     numbers = ("integer", "floating", "mixed-integer-float", "boolean")
     if column.dtype == object and pd.api.types.infer_dtype(column) in numbers:

@@ -154,7 +154,7 @@ class MarkovGame:
     ) -> MarkovGame:
         """Check and tidy sparse rows. Every constructor ends here. It takes over the arrays and changes them.
 
-        An outcome of probability 0 says what mass moved there would earn, unless its reward is not finite.
+        An outcome of probability 0 says what mass moved there would earn, unless none of its rewards is finite.
         """
         discount = real_number("discount", discount, 0.0, 1.0)
         start = start_distribution(layout, initial)
@@ -318,7 +318,8 @@ def _check_outcomes(layout: Layout, starts: Ints, next_state: Any, probability: 
             continue
         wrong = ~((values >= low) & (values <= high))
         if values is reward:
-            wrong &= (probability > 0)[:, None] | np.isfinite(reward)
+            # An impossible outcome may give no rewards. Dropping one that gives some would lose those.
+            wrong &= ((probability > 0) | np.isfinite(reward).any(axis=1))[:, None]
         if wrong.any():
             place = tuple(np.argwhere(wrong)[0])
             row = int(np.searchsorted(starts, place[0], side="right")) - 1

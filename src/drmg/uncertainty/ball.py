@@ -175,7 +175,10 @@ class Ball:
         return KernelBall(PLAIN_PYTHON, id(radii), bool(self.moves_mass_freely), radii, row_radii)
 
     def checked_distributions(self, rows: RowBatch, radii: Floats) -> Floats:
+        values = rows.values
+        rows.values = values.copy()  # a user's code may shift or sort them in place
         worst = np.asarray(self.worst_distributions(rows, radii), np.float64)
+        rows.values = values
         if worst.shape != rows.values.shape:
             raise DrmgError(f"{self!r}.worst_distributions must give an array {rows.values.shape}, not {worst.shape}")
         totals = np.einsum("ij->i", worst)
