@@ -88,7 +88,7 @@ TABLE_STYLES = ("sparse", "declared", "complete", "fixed", "absent states", "com
 
 
 def awkward_table(seed, style):
-    """A game table for agents a and b, and its lines for `oracles.Table`. It starts in state 0, and its last state ends.
+    """A game table for agents a and b, and its lines for `oracles.Table`. Play starts in 0 and ends in the last state.
 
     In the style "many", rows give a high reward of their own for reaching each of the 20 worst states.
     """
