@@ -153,7 +153,7 @@ class Columns:
         for header, column in self.frame.items():
             glance = column.iloc[:100].dropna().astype(str).map(_truth)
             if header not in self._headers.values() and (glance >= 0).all():
-                codes, values = pd.factorize(column.astype(str) if column.dtype == object else column)
+                codes, values = pd.factorize(column.map(str, na_action="ignore") if column.dtype == object else column)
                 meaning = np.array([*(_truth(value) for value in values), 0])
                 if meaning.min() >= 0:
                     found[str(header).strip()] = meaning[codes] == 1
@@ -192,8 +192,8 @@ class Columns:
         """A column of true or false, yes or no, 1 or 0."""
         if self[name].dtype == bool:
             return self[name].to_numpy()
-        values, codes = self.distinct(name)
-        meaning = np.array([_truth(value) for value in values.tolist()], np.int8)[codes]
+        values, codes = self.distinct(name, may_be_empty=True)
+        meaning = np.array([*(_truth(value) for value in values.tolist()), -1], np.int8)[codes]
         if meaning.min() < 0:
             self.refuse(name, meaning < 0, "true or false")
         return np.asarray(meaning == 1)

@@ -175,7 +175,10 @@ class Ball:
         return KernelBall(PLAIN_PYTHON, id(radii), bool(self.moves_mass_freely), radii, row_radii)
 
     def checked_distributions(self, rows: RowBatch, radii: Floats) -> Floats:
+        values = rows.values
+        rows.values = values.copy()  # a user's code may shift or sort them in place
         worst = np.asarray(self.worst_distributions(rows, radii), np.float64)
+        rows.values = values
         if worst.shape != rows.values.shape:
             raise DrmgError(f"{self!r}.worst_distributions must give an array {rows.values.shape}, not {worst.shape}")
         totals = np.einsum("ij->i", worst)
@@ -183,6 +186,18 @@ class Ball:
             line = int(np.argmin((worst.min(axis=1) >= -1e-9) & (np.abs(totals - 1) <= 1e-6)))
             raise self._not_a_distribution(len(rows[line].values), worst[line, rows[line].columns])
         return np.asarray(np.maximum(worst, 0.0) / totals[:, None])
+
+    def attaining_distributions(self, rows: RowBatch, radii: Floats) -> Floats:
+        """The worst distributions, known to attain the worst values, which a subclass may find by other code."""
+        worst = self.checked_distributions(rows, radii)
+        if self._overrides("worst_values"):
+            error = np.abs(np.einsum("ij,ij->i", worst, rows.values) - self.checked_values(rows, radii))
+            if (error > 1e-6 * np.abs(rows.values).max(axis=1)).any():
+                raise DrmgError(
+                    f"{type(self).__name__} needs a method worst_distribution(self, row, radius) that attains its "
+                    "worst_values, for a worst-case model"
+                )
+        return worst
 
     def checked_values(self, rows: RowBatch, radii: Floats) -> Floats:
         worst = np.asarray(self.worst_values(rows, radii), np.float64)
@@ -215,7 +230,7 @@ class Ball:
             if rows.free:
                 source = np.column_stack([source, values.argmin(axis=1)])
             worst = np.zeros(values.shape)
-            np.add.at(worst, (np.arange(len(values))[:, None], source), self.checked_distributions(rows, radii))
+            np.add.at(worst, (np.arange(len(values))[:, None], source), self.attaining_distributions(rows, radii))
             return rows, worst
 
         worst = user.ask(answer)
