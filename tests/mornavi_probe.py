@@ -5,15 +5,24 @@ import numpy as np
 from drmg.algorithms.mornavi import Mornavi
 from drmg.planning.bellman import next_values_of, policy_of
 from drmg.planning.tabular import row_payoffs
-from drmg.training.episodes import SimulatedArena
+from drmg.training.algorithm import Task
+from drmg.training.episodes import GameEpisodes
+
+
+def started(game, ball, episodes, scale):
+    source = GameEpisodes(game, ball, 0, judge=False)
+    learner = Mornavi(Task(source.problem, ball, budget=episodes), bonus_scale=scale)
+    source.begin(learner)
+    learner.review(0)
+    return learner, source
 
 
 def after_playing(game, ball, episodes, scale):
     """Dense counts (H, S, A, S), the policy (H, S, A), and Q̄ and Q̲ (H, m, S, A)."""
-    learner = Mornavi(ball, game, episodes=episodes, bonus_scale=scale)
-    arena, states = SimulatedArena(game, learner, judge=False), len(game.states)
+    learner, source = started(game, ball, episodes, scale)
     while learner.episodes < episodes:
-        arena.play(episodes - learner.episodes)
+        source.train(learner, episodes - learner.episodes)
+    states = len(game.states)
     layout, planner = learner.strategy.layout, learner.strategy.planner
     (row, position), rows = learner.counts.outcomes(layout.row_count), learner.counts.tally.rows
     counts = np.zeros((layout.row_count, states))

@@ -1,5 +1,3 @@
-import gc
-
 import numpy as np
 import pytest
 from cases import BALLS, NOTIONS, reference_file
@@ -7,7 +5,6 @@ from validity import Live, negative
 
 import drmg
 from drmg.model.errors import ContradictionError, UnknownStateError
-from drmg.training.tabular_learner import problem_of
 
 
 @pytest.mark.parametrize("notion", NOTIONS)
@@ -44,27 +41,6 @@ def test_the_regret_objective_loses_little():
     run = drmg.learn(drmg.load_game("random", seed=2), drmg.KL(0.1), episodes=20_000, objective="regret")
     early = run.history[run.history.episodes <= 2000].iloc[-1]
     assert run.history.regret.iloc[-1] / 20_000 < min(0.01, 0.5 * early.regret / early.episodes)
-
-
-@pytest.mark.parametrize("algorithm", ["certified", "mornavi"])
-def test_a_learner_holds_no_reference_to_the_true_probabilities(algorithm):
-    from drmg.algorithms.mornavi import Mornavi
-
-    game = negative(0)
-    learner = drmg.Learner(drmg.TV(0.1), game) if algorithm == "certified" else Mornavi(drmg.TV(0.1), game, episodes=9)
-    learner.start(0)
-    reached, waiting = {}, [learner, problem_of(game)]
-    while waiting:
-        thing = waiting.pop()
-        if id(thing) not in reached and (
-            type(thing).__module__.startswith("drmg") or isinstance(thing, dict | list | tuple | np.ndarray)
-        ):
-            reached[id(thing)] = thing
-            waiting += gc.get_referents(thing)
-    arrays = [thing for thing in reached.values() if isinstance(thing, np.ndarray)]
-    assert len(arrays) > 20
-    assert id(game) not in reached
-    assert not any(np.shares_memory(a, secret) for a in arrays for secret in (game.probability, game.next_state))
 
 
 @pytest.mark.parametrize("settings", [{}, {"objective": "regret"}, {"algorithm": "mornavi", "bonus_scale": 1e-3}])

@@ -219,8 +219,7 @@ def replay_by_recursion(case, policy, kind, radius, notion, agent, deviates):
         table = np.zeros(case.transitions.shape[2:-1])
         for joint in np.ndindex(*table.shape):
             p, r = case.transitions[step, state][joint], case.rewards[agent, step, state][joint]
-            worth = np.append((r + ahead)[p > 0], r[p > 0].min() + ahead.min())
-            table[joint] = oracles.worst_value(kind, np.append(p[p > 0], 0), worth, radius)
+            table[joint] = oracles.worst_value(kind, p, r + ahead, radius)
         return np.moveaxis(table, agent, 0).reshape(table.shape[agent], -1)
 
     @cache

@@ -17,6 +17,16 @@ def coin(function=None, **changes):
     return drmg.Simulator(fair, **settings | changes)
 
 
+def values_as_drawn(case, policy, ball):
+    """No draw shows the reward of an outcome that cannot happen, so a simulator's game is a table without those."""
+    game, table = case.game, case.game.to_table()
+    if game.fixed_rewards:
+        return drmg.evaluate(game, policy, ball).values
+    settings = {"horizon": game.horizon, "discount": game.discount, "terminal": case.terminal}
+    drawn = drmg.MarkovGame.from_table(table[table.probability > 0], initial=dict(enumerate(case.initial)), **settings)
+    return drmg.evaluate(drawn, policy, ball).values
+
+
 @pytest.mark.parametrize("algorithm", ["certified", "dr-nvi"])
 @pytest.mark.parametrize("seed", range(10))
 def test_a_simulator_is_learned_as_its_game(algorithm, seed):
@@ -32,7 +42,8 @@ def test_a_simulator_is_learned_as_its_game(algorithm, seed):
             assert (check.values >= run.certificate.values).all()
         else:
             assert run.certificate is None
-            assert run.history.filter(like="estimate").iloc[-1].to_numpy() == pytest.approx(check.values, abs=0.15)
+            values = check.values if source is case.game else values_as_drawn(case, run.policy, ball)
+            assert run.history.filter(like="estimate").iloc[-1].to_numpy() == pytest.approx(values, abs=0.15)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -6,7 +6,7 @@ import numpy_mornavi
 import oracles
 import pytest
 from cases import BALLS, NOTIONS, reference_file
-from mornavi_probe import after_playing, rewards_of
+from mornavi_probe import after_playing, rewards_of, started
 from validity import negative
 
 import drmg
@@ -46,15 +46,11 @@ def test_at_a_small_bonus_scale_the_gap_falls_and_regret_is_sublinear(kind, noti
 
 
 def test_regret_is_the_sum_of_the_gaps_played():
-    from drmg.algorithms.mornavi import Mornavi
-    from drmg.training.episodes import SimulatedArena
-
     game, total = drmg.load_game("random", states=3, horizon=2), 0.0
-    learner = Mornavi(drmg.TV(0.1), game, episodes=60, bonus_scale=SCALE)
-    arena = SimulatedArena(game, learner, judge=True)
+    learner, source = started(game, drmg.TV(0.1), 60, SCALE)
     for _ in range(60):
-        total += arena.judged(learner.assess())["played_gap"]
-        arena.play(1)
+        total += drmg.evaluate(game, learner.result().played, drmg.TV(0.1)).gap
+        source.train(learner, 1)
     run = drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", episodes=60, bonus_scale=SCALE)
     assert run.history.regret.iloc[-1] == pytest.approx(total)
     assert total > 1
@@ -126,3 +122,24 @@ def test_the_bonus_is_not_blamed_for_a_run_that_is_only_short():
     with warnings.catch_warnings(action="error", category=DrmgWarning):
         run = drmg.learn(drmg.load_game("random"), drmg.TV(0.1), algorithm="mornavi", episodes=5, bonus_scale=1e-7)
     assert run.history.width.iloc[-1] > 5 / 2  # half of the range of values
+
+
+def test_a_users_bonus_can_restate_the_papers():
+    def papers(rows):
+        size = rows.states**2 * rows.joint_actions * rows.horizon**2 * rows.episodes**1.5
+        logarithm = np.log(size / rows.failure)
+        per_visit = rows.reward_span * rows.horizon**2 * rows.states * logarithm / rows.visits
+        spread = np.sqrt(logarithm * rows.variance / rows.visits) + 2 * rows.width / rows.horizon
+        return spread + per_visit + rows.reward_span / np.sqrt(rows.episodes)
+
+    game, settings = drmg.load_game("random", states=3, horizon=3), {"episodes": 150, "bonus_scale": SCALE}
+    built_in, own = (drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", bonus=b, **settings) for b in (None, papers))
+    assert own.history.to_numpy() == pytest.approx(built_in.history.to_numpy(), abs=1e-8)
+    other = drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", bonus=lambda rows: 0 * rows.visits, **settings)
+    assert other.history.regret.iloc[-1] != pytest.approx(own.history.regret.iloc[-1])
+
+
+@pytest.mark.parametrize("bonus", [lambda rows: np.ones((7, 7)), lambda rows: np.nan * rows.visits, 3])
+def test_a_faulty_bonus_gets_a_clear_error(bonus):
+    with pytest.raises(drmg.DrmgError, match="bonus"):
+        drmg.learn(drmg.load_game("random"), drmg.TV(0.1), algorithm="mornavi", episodes=5, bonus=bonus)

@@ -26,10 +26,7 @@ def wide_case(seed):
     return case
 
 
-CRASHES = pytest.mark.xfail(run=False, reason="the optimistic plan is made for a wider layout than the one played")
-
-
-@pytest.mark.parametrize("objective", ["certificate", pytest.param("regret", marks=CRASHES)])
+@pytest.mark.parametrize("objective", ["certificate", "regret"])
 @pytest.mark.parametrize("seed", range(16))
 def test_live_bounds_hold_with_masks_forced_actions_and_a_log(seed, objective):
     case = wide_case(seed)

@@ -15,6 +15,7 @@ from validity import Live, negative
 
 import drmg
 import drmg.adapters
+from drmg.algorithms.certified import Certified
 from drmg.model.environment import Observation
 from drmg.training import parallel
 from drmg.training.environment_copies import independent_copy, pickled_whole
@@ -125,14 +126,14 @@ def test_it_learns_as_well_as_one_copy_and_repeats_itself(in_process, settings):
 
 
 def test_the_certificate_holds_at_every_review(in_process, monkeypatch):
-    seen, review = [], drmg.Learner.review
+    seen, review = [], Certified.review
 
-    def watched(learner):
-        assessment = review(learner)
-        seen.append((assessment.policy, learner.certificate_of(assessment, np.inf)))
-        return assessment
+    def watched(learner, spent):
+        result = review(learner, spent)
+        seen.append((result.policy, learner.certificate_of(result)))
+        return result
 
-    monkeypatch.setattr(drmg.Learner, "review", watched)
+    monkeypatch.setattr(Certified, "review", watched)
     wrong = 0
     for seed in range(12):
         game, ball = negative(seed), (BALL, drmg.KL(0.1))[seed % 2]

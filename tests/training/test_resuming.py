@@ -12,6 +12,7 @@ from cases import awkward_game
 from corridor import BALL, GAME, Corridor, assert_same_run
 
 import drmg
+from drmg.algorithms.certified import Certified
 from drmg.model.errors import ContradictionError
 
 SETTINGS = {
@@ -108,18 +109,18 @@ def test_a_run_that_began_from_a_log_resumes_with_that_log_only(kind):
 
 
 def test_ctrl_c_in_the_middle_of_a_review_waits_for_its_end(monkeypatch):
-    game, look_back = drmg.load_game(GAME), drmg.Learner._look_back
+    game, plan = drmg.load_game(GAME), Certified._plan
     alone = drmg.learn(game, BALL, episodes=2000)
 
     def interrupted(learner):
-        assessment = look_back(learner)
+        assessment = plan(learner)
         if learner.episodes > 300:
             signal.raise_signal(signal.SIGINT)
         return assessment
 
     outside = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch:
-        patch.setattr(drmg.Learner, "_look_back", interrupted)
+        patch.setattr(Certified, "_plan", interrupted)
         with pytest.raises(KeyboardInterrupt) as caught:
             drmg.learn(game, BALL, episodes=2000)
     assert signal.signal(signal.SIGINT, outside) is signal.default_int_handler

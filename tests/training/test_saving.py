@@ -11,6 +11,7 @@ from cases import awkward_game
 from corridor import Corridor
 
 import drmg
+from drmg.model.policy import TabularPolicy
 
 DATA = Path(__file__).parents[1] / "data"
 SMALL, BALL = "random:states=3,actions=2,horizon=2,terminal=true", drmg.TV(0.1)
@@ -20,7 +21,7 @@ ONLINE = {"certified": {}, "regret": {"objective": "regret"}, "mornavi": {"algor
 def assert_same(first, second):
     """Equal in type and in every field, to the bit."""
     assert type(first) is type(second)
-    if isinstance(first, drmg.Policy):
+    if isinstance(first, TabularPolicy):
         parts = [(each.layout, each.partial, tuple(each.entries())) for each in (first, second)]
         assert_same(*parts)
     elif dataclasses.is_dataclass(first):
@@ -108,8 +109,8 @@ def test_labels_keep_their_types(tmp_path):
 def test_what_cannot_be_saved_leaves_the_old_file(things, tmp_path):
     path = tmp_path / "thing.drmg"
     drmg.save(things["game"], path)
-    odd = drmg.MarkovGame.from_arrays(np.ones((1, 1, 1)), np.ones((1, 1, 1)), horizon=1, states=[Path("here")])
-    for thing, message in ((odd, "cannot save .*here"), ("text", "not a str")):
+    odd = drmg.MarkovGame.from_arrays(np.ones((1, 1, 1)), np.ones((1, 1, 1)), horizon=1, states=[object()])
+    for thing, message in ((odd, "cannot save .*object"), ("text", "not a str")):
         with pytest.raises(drmg.DrmgError, match=message):
             drmg.save(thing, path)
     assert_same(drmg.load(path), things["game"])
@@ -136,9 +137,9 @@ def npy(array):
 
 def test_a_newer_format_a_pickle_and_a_missing_file_are_refused(things, tmp_path):
     members = members_of(things["game"], tmp_path)
-    newer = json.dumps({"format": 2, "content": {"$hologram": 1}})
+    newer = json.dumps({"format": 3, "content": {"$hologram": 1}})
     for change, message in (
-        ({"drmg.json": newer}, "format 2.*upgrade drmg"),
+        ({"drmg.json": newer}, "format 3.*upgrade drmg"),
         ({"0.npy": npy(np.array([None]))}, "damaged"),
     ):
         with pytest.raises(drmg.DrmgError, match=f"changed.drmg.*{message}"):

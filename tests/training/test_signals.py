@@ -15,6 +15,7 @@ from corridor import BALL, GAME, Corridor, assert_same_run
 from study_games import VARIABLES
 
 import drmg
+from drmg.algorithms.certified import Certified
 from drmg.training.signals import exit_status, stoppable
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
@@ -117,9 +118,9 @@ def stopped(*arguments, **settings):
 
 
 def test_a_simulated_run_stops_where_resuming_is_exact(monkeypatch):
-    game, look_back = drmg.load_game(GAME), drmg.Learner._look_back
+    game, plan = drmg.load_game(GAME), Certified._plan
     with monkeypatch.context() as patch:
-        patch.setattr(drmg.Learner, "_look_back", lambda own: (look_back(own), own.episodes > 300 and terminate())[0])
+        patch.setattr(Certified, "_plan", lambda own: (plan(own), own.episodes > 300 and terminate())[0])
         run = stopped(game, BALL, episodes=2000)
     assert_same_run(drmg.learn(game, BALL, episodes=2000, resume=run), drmg.learn(game, BALL, episodes=2000))
 

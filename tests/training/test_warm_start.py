@@ -7,6 +7,7 @@ from validity import Live
 
 import drmg
 from drmg.model.environment import Observation
+from drmg.training.episodes import tell
 
 BALL = drmg.TV(0.1)
 GAME = drmg.load_game("random", states=5, actions=2, horizon=4, terminal=True)
@@ -49,11 +50,12 @@ def test_a_log_saves_episodes_and_the_certificate_holds():
 
 @pytest.mark.parametrize("stationary", [True, False])
 def test_a_saved_log_restores_the_counts_of_a_masked_environment(tmp_path, stationary):
-    from drmg.training.episodes import play_episode
-
     first, second = (drmg.Learner(BALL, Corridor(), stationary=stationary) for _ in range(2))
-    for _ in range(100):
-        play_episode(Corridor(), first)
+    for seed in range(100):
+        seen = (corridor := Corridor()).reset(seed)
+        first.start(seen.state, seen.legal)
+        while not first.episode_over:
+            tell(first, corridor.step(first.act()))
     drmg.write_table(first.log(), tmp_path / "log.csv")
     second.add_log(tmp_path / "log.csv")
     for place in range(3):  # meeting a state gives it back its label and its legal actions

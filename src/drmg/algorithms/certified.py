@@ -88,13 +88,16 @@ class Certified(TabularLearner):
             wider = self.space.widened()
             problem = replace(problem, known_layout=wider.layout)
             counts = cast(Counts, wider.data)
+        return self._empirical_of(problem, counts)
+
+    def _empirical_of(self, problem: Problem, counts: Counts) -> EmpiricalGame:
         logged = (FAIR_LOG, SAME_GAME) if self.stream_offset else ()
         return EmpiricalGame(
             problem, counts, self.task.ball, self.task.equilibrium, self.facts, self.starts, self._known is None, logged
         )
 
     def _test_assumptions(self) -> None:
-        """Test the steps that came from outside. A simulated game needs no test, and keeps no journal."""
+        """Test the steps that came from outside. A simulated game needs no test, and keeps no log."""
         self.refuse_if_contradicted()
         if len(self.step_log) > self._steps_tested:
             _, step, state, choice, following, rewards = self.step_log.steps()
@@ -134,7 +137,8 @@ class Certified(TabularLearner):
         return self._with_play(result)
 
     def _optimistic_recipe(self) -> tuple[Layout, Valuation, Decision, Floats]:
-        empirical = self.empirical()
+        # Play follows this plan, so it needs the very layout that is played, without spare actions.
+        empirical = self._empirical_of(self.problem(), self.counts)
         return empirical.layout, *empirical.guessing(UPPER), empirical.start
 
 

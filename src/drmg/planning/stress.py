@@ -30,7 +30,8 @@ class Stress:
         `agent, state, action_<agent>...` name a row, with `step` if the game changes with it. Play in the game as
         it is meets that row `visits` times an episode. The worst case moves the probability `moved`, most of all
         from the next state `less_likely` and to `more_likely`, at the cost `harm`. An agent's harms add up to its
-        ordinary value less its worst-case value. None for a game over counts, or a policy that is not Markov.
+        ordinary value less its worst-case value. None for a game over counts, a policy that is not Markov, or a
+        ball that gives only worst values.
     """
 
     table: pd.DataFrame
@@ -72,7 +73,7 @@ def stress(
             lines.append((radius, name, judged.gap, *judged.values))
     table = pd.DataFrame(lines, columns=["radius", "policy", "gap", *(f"value_{agent}" for agent in game.agents)])
     by_rows = isinstance(game, MarkovGame) and game.layout.headcount.max() == 1
-    transitions = _harmful_transitions(check) if markov and by_rows else None
+    transitions = _harmful_transitions(check) if markov and by_rows and ball.gives_distributions else None
     return Stress(table, transitions, game.agents, ball, check.equilibrium, float(own.max()))
 
 

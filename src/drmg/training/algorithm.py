@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -142,7 +143,8 @@ class Algorithm(ABC):
         """
         saved = {}
         for name, value in vars(self).items():
-            if callable(value) or isinstance(value, Task | Problem | Ball | Layout | LinearRules) or name == "policy":
+            given = isinstance(value, Task | Problem | Ball | Layout | LinearRules)
+            if given or inspect.isroutine(value) or inspect.isclass(value) or name == "policy":
                 continue
             value = value.bit_generator.state if isinstance(value, np.random.Generator) else value
             value = dict(value) if isinstance(value, dict) else frozenset(value) if isinstance(value, set) else value

@@ -50,6 +50,10 @@ class RunLoop:
             self._source.conclude()
             run = self._current_run()
             checkpoints.write(run)
+            if progress is not None:
+                progress(
+                    self._spent(), self._task.budget, {str(name): last for name, last in run.history.iloc[-1].items()}
+                )
         except BaseException as error:
             run = run or self._salvaged(error)
             if run is not None:

@@ -1,6 +1,7 @@
 """Choosing a policy that is safe from a log's errors. Nothing here proves anything."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def less_luck(empirical: EmpiricalGame, errors: float) -> TabularPolicy:
 
 
 def _candidates(empirical: EmpiricalGame, sets: ConfidenceSets) -> Iterator[TabularPolicy]:
-    """Equilibria of the estimated game less a margin for luck, and of the worst game that the evidence allows."""
+    """Equilibria of the estimated game less a margin for luck, and of the worst game that the sets allow."""
     layout = empirical.layout
     yield less_luck(empirical, errors=1.0)
     yield less_luck(empirical, errors=0.0)
@@ -74,7 +75,7 @@ def _candidates(empirical: EmpiricalGame, sets: ConfidenceSets) -> Iterator[Tabu
 
 
 def favouring_visits(empirical: EmpiricalGame, sets: ConfidenceSets) -> ConfidenceSets:
-    """Evidence under which a row never tried is strictly worse than the worst that was."""
+    """Sets under which a row never tried is strictly worse than the worst that was."""
     unseen = sets.unseen_reward.copy()
     unseen[LOW] -= _TIE_BREAK * (empirical.problem.return_range or 1.0) / (1 + empirical.visits)
     return sets._replace(unseen_reward=unseen)
@@ -85,6 +86,8 @@ def safest(empirical: EmpiricalGame, sets: ConfidenceSets) -> TabularPolicy:
 
     The certificate's own gap would not do: playing an untried action rules out gaining by a switch to it.
     """
+    # Nothing is being proved, so moved mass earns what it likely does, and not the least that it might.
+    empirical = replace(empirical, problem=replace(empirical.problem, moved_rewards=empirical.guessed_moved_rewards))
 
     def width(policy: TabularPolicy) -> float:
         values = (empirical.start @ empirical.bounds(policy, sets).plan.values[0]).reshape(3, -1)

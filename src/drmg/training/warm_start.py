@@ -10,7 +10,7 @@ from drmg.certificate.same_game import check_log_fits
 from drmg.io.columns import naming_source
 from drmg.io.log_layout import layout_of, legal_choices, listed_labels, menus_of, rows_in
 from drmg.io.log_table import Log, log_from_table
-from drmg.kernels.arrays import Floats, Ints, ints
+from drmg.kernels.arrays import Flags, Floats, Ints, ints
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.growing import GrowingLayout
@@ -68,7 +68,7 @@ def logged_steps(
             rewards = _checked_rewards(log, row, problem.rewards, problem.reward_range)
             counts = tested_counts(problem, log, row, position[log.next_state], rewards, noisy=noisy)
             if game is not None:
-                _check_fit(game, space.layout, counts, noisy=noisy)
+                _check_fit(game, space.layout, counts, row[_unnamed(space.layout, log)[log.next_state]], noisy=noisy)
     return LoggedSteps(row, position[log.next_state], rewards, position[log.state[log.step == 0]], log.episodes)
 
 
@@ -76,8 +76,7 @@ def _known_states(layout: Layout, log: Log) -> Ints:
     if layout.headcount.max() > 1:
         raise DrmgError("a game over counts of actions cannot be matched with a log")
     position = layout.state_index.find_all(log.states)
-    unnamed = log.terminal & (position < 0) & log.columns["next_state"].hasnans
-    position[unnamed] = layout.terminal.argmax()
+    position[_unnamed(layout, log)] = layout.terminal.argmax()
     for wrong, problem in (
         (position < 0, "is not a state of the game"),
         (log.terminal & ~layout.terminal[position], "ends an episode here, but is not terminal in the game"),
@@ -92,8 +91,17 @@ def _known_states(layout: Layout, log: Log) -> Ints:
     return position
 
 
-def _check_fit(game: MarkovGame, counted: Layout, counts: Counts, *, noisy: bool) -> None:
+def _unnamed(layout: Layout, log: Log) -> Flags:
+    """Which of the log's states stand for an empty next state."""
+    return np.asarray(log.terminal & (layout.state_index.find_all(log.states) < 0) & log.columns["next_state"].hasnans)
+
+
+def _check_fit(game: MarkovGame, counted: Layout, counts: Counts, untold: Ints, *, noisy: bool) -> None:
+    """The `untold` rows have outcomes that the log does not name, so they cannot be compared."""
     row, position = counts.outcomes(counted.row_count)
+    told = ~np.isin(row, untold)
+    row = row[told]
+    position = position[told]
     if counted.layers > game.layout.layers:
         row = game.layout.rows_by_step()[row]
     seen = counts.tally.rows

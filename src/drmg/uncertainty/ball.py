@@ -153,6 +153,12 @@ class Ball:
         return self.kind == PLAIN_PYTHON or self._replaces_kernel
 
     @property
+    def gives_distributions(self) -> bool:
+        return not self._overrides("worst_values") or any(
+            map(self._overrides, ("worst_distribution", "worst_distributions"))
+        )
+
+    @property
     def may_leave_support(self) -> bool:
         """Whether it matters what mass would earn on a transition of probability 0."""
         undeclared = self.sees_every_state is None and self.is_python and not self.depends_on_values_alone
