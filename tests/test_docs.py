@@ -26,10 +26,26 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(example, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "certificate.md"])
+def test_the_source_files_named_exist(name):
+    files = [file for folder in ("src", "tests") for file in (ROOT / folder).rglob("*.py*")]
+    named = re.findall(r"`([a-z_/]+\.pyi?)`", (ROOT / "docs" / name).read_text(encoding="utf-8"))
+    assert named
+    for path in named:
+        assert any(file.match(path) for file in files), path
 
 
 def test_every_public_name_loads_and_is_in_the_reference():
