@@ -16,8 +16,7 @@ from study_games import VARIABLES
 import drmg
 from drmg.cli.main import app
 from drmg.cli.waiting import COMPILING, working
-from drmg.cli.wording import in_flags
-from drmg.model.errors import DrmgWarning
+from drmg.model.errors import Argument, DrmgWarning, Message
 from drmg.training.catalogue import ALGORITHMS
 
 SMALL = "random:states=3,actions=2,horizon=2"
@@ -79,6 +78,7 @@ def test_every_algorithm_can_be_chosen(algorithm, command):
         ("--tv 0.1,0.3", drmg.TV([0.1, 0.3])),
         ("--tv 0.2 --support nominal", drmg.TV(0.2, support="nominal")),
         ("--kl 0.1", drmg.KL(0.1)),
+        ("--ball drmg:TV --radius 0.1,0.3 --ball-set support=nominal", drmg.TV([0.1, 0.3], support="nominal")),
         ("--chi-square 0.1", drmg.ChiSquare(0.1)),
         ("--contamination 0.1", drmg.Contamination(0.1)),
         ("--fictitious-tv 0.1", drmg.FictitiousTV(0.1)),
@@ -204,7 +204,26 @@ def test_labels_stay_text_and_inferred_endings_are_listed(command):
         ("learn grid --chi-square 0.1 --algorithm mornavi", "only TV and KL"),
         ("learn grid --tv 0.1 --algorithm mornavi --set constants=3", "must map names"),
         ("learn grid --tv 0.1 --samples 9 --episodes 9", "--episodes has no meaning"),
-        ("learn grid --tv 0.1 --samples 9 --out run --resume", "cannot be resumed"),
+        ("learn log.csv --tv 0.1 --horizon 2 --reward-range 0,1 --out run --resume", "leave out --resume"),
+        ("solve grid --tv a=0.1,a=0.2", "each name once"),
+        ("solve grid --tv a=0,1", "name=value"),
+        ("solve grid --tv a=much", "--tv takes numbers"),
+        ("solve grid --tv nobody=0.1", "the radii are for nobody"),
+        ("solve grid --tv 0.1 --radius 0.1", "go with --ball"),
+        ("solve grid --tv 0.1 --ball drmg:KL", "one ball, not --tv and --ball"),
+        ("solve grid --ball kl --radius 0.1", "takes module:Name"),
+        ("solve grid --ball drmg:KL", "needs --radius"),
+        ("solve grid --ball drmg:Absent --radius 0.1", "cannot find the ball"),
+        ("solve grid --ball drmg:solve --radius 0.1", "subclass of drmg.Ball"),
+        ("solve grid --ball drmg:KL --radius 0.1 --ball-set colour=red", "'colour'"),
+        ("solve grid --tv 0.1 --terminal end", "--terminal says how to read a game table"),
+        ("solve grid --tv 0.1 --fixed-rewards", "--fixed-rewards says how to read a game table"),
+        ("learn log.csv --tv 0.1 --terminal a", "--terminal says how to read a game table"),
+        ("learn grid --tv 0.1 --algorithm absent:Mine", "cannot find the algorithm"),
+        ("learn grid --tv 0.1 --seed -1", "Error: --seed must"),
+        ("learn random:seed=-1 --tv 0.1", "Error: seed must"),
+        ("learn grid --tv 0.1 --algorithm mornavi --target-gap 1", "stop at --target-gap;"),
+        ("solve grid --fictitious-tv 0.1", "drmg learn --algorithm q-ftrl"),
         ("learn grid --tv 0.1 --set colour=red", "no setting 'colour'"),
         ("learn grid --tv 0.1 --set ball=1", "--set cannot give"),
         ("learn grid --tv 0.1 --set seed", "name=value"),
@@ -219,20 +238,6 @@ def test_bad_input_gets_a_message(line, message, command):
     assert message in refused.err
     assert not refused.out
     assert os.listdir() == ["log.csv"]
-
-
-@pytest.mark.parametrize(
-    ("advice", "expected"),
-    [
-        ("declare min_probability= (the rarest)", "declare --min-probability (the rarest)"),
-        ("declare fixed_rewards=True.", "declare --fixed-rewards."),
-        ("contradicts reward_range=(-1, 0.5)", "contradicts --reward-range -1,0.5"),
-        ("the agent's state 'states=3' contradicts states=2.", "the agent's state 'states=3' contradicts --states 2."),
-        ("cannot read runs/target_gap.csv", "cannot read runs/target_gap.csv"),
-    ],
-)
-def test_advice_names_flags(advice, expected):
-    assert in_flags(advice) == expected
 
 
 def test_help_and_the_list_of_games_import_nothing_slow():
@@ -307,7 +312,9 @@ def test_a_reader_that_has_left_causes_no_noise(line):
 
 class Guessing(Corridor):
     def reset(self, seed):
-        warnings.warn("rewards look fixed:\ndeclare fixed_rewards=True", DrmgWarning, stacklevel=1)
+        warnings.warn(
+            Message("rewards look fixed:\ndeclare ", Argument("fixed_rewards", True)), DrmgWarning, stacklevel=1
+        )
         warnings.warn("someone else's", stacklevel=1)
         return super().reset(seed)
 

@@ -19,7 +19,7 @@ from drmg.adapters.spaces import (
 )
 from drmg.adapters.wrappers import refuse_past_time_limit
 from drmg.model.environment import Observation
-from drmg.model.errors import DrmgError, real_number
+from drmg.model.errors import Argument, DrmgError, Message, real_number
 from drmg.model.game import MarkovGame
 from drmg.model.labels import Label
 from drmg.model.layout import Legal, check_size
@@ -128,10 +128,10 @@ def from_gymnasium(
         return game_from_table(env.unwrapped, horizon, initial, discount=discount, name=_name(env))
     try:
         if initial is not None:
-            raise DrmgError("it chooses its own start, so leave out initial")
+            raise DrmgError("it chooses its own start, so leave out ", Argument.bare("initial"))
         return LiveGymnasium(env, horizon, reward_range, state, discount)
     except DrmgError as error:
-        error.args = (f"{_name(env)} can only be played, since {obstacle}: {error}",)
+        error.args = (Message(f"{_name(env)} can only be played, since {obstacle}: ", error),)
         raise
 
 

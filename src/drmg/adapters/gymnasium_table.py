@@ -10,7 +10,7 @@ from drmg.adapters.extras import optional
 from drmg.kernels.arrays import Flags
 from drmg.model import limits
 from drmg.model.coded import game_from_codes
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 from drmg.model.game import MarkovGame, start_distribution
 from drmg.model.layout import Layout
 
@@ -62,7 +62,9 @@ def game_from_table(env: Any, horizon: int, initial: Any, **settings: Any) -> Ma
         raise DrmgError(f"the table names a state outside the observation space, {env.observation_space}")
     own_start = getattr(env, "initial_state_distrib", None)
     if own_start is None and initial is None:
-        raise DrmgError("the environment has a table but no initial_state_distrib: give initial=, or live=True")
+        raise DrmgError(
+            "the environment has a table but no initial_state_distrib: give ", Argument("initial"), ", or live=True"
+        )
     initial = np.asarray(own_start) if initial is None else initial
 
     done = done.astype(bool)

@@ -14,7 +14,7 @@ from drmg.adapters.openspiel_key_check import Reached, check_key, openings
 from drmg.adapters.openspiel_table import Table, make_move, menu_of
 from drmg.kernels.arrays import ints, runs
 from drmg.model.coded import game_from_row_numbers
-from drmg.model.errors import DrmgError, TooLargeError, whole_number
+from drmg.model.errors import Argument, DrmgError, TooLargeError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout, check_size
 
@@ -87,10 +87,12 @@ def _tabulated(new_table: Callable[[], Table], horizon: int, initial: Any) -> Ta
         if initial is None and table.within_horizon:
             raise
         if isinstance(initial, list | np.ndarray):
-            raise TooLargeError(f"{error}. To list only what the horizon needs, give initial= by label") from None
+            raise TooLargeError(
+                error, ". To list only what the horizon needs, give ", Argument("initial"), " by label"
+            ) from None
     labels = [label for label in (initial if isinstance(initial, Mapping) else [initial]) if label != END]
     if not labels:
-        raise DrmgError("initial= names no state in which anyone moves")
+        raise DrmgError(Argument("initial"), " names no state in which anyone moves")
     table = new_table()
     table.list_steps(horizon, None if initial is None else new_table().find(labels))
     return table
@@ -157,7 +159,9 @@ def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> Marko
     )
     if initial is None:
         if any(any(paid) for _, _, paid in table.starts):
-            raise DrmgError("the game may pay before anyone moves, which would be lost: choose a start with initial=")
+            raise DrmgError(
+                "the game may pay before anyone moves, which would be lost: choose a start with ", Argument("initial")
+            )
         initial = np.zeros(count + ends)
         for state, chance, _ in table.starts:
             initial[state] += chance

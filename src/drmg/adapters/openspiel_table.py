@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
 
-from drmg.model.errors import DrmgError, TooLargeError, UnknownStateError
+from drmg.model.errors import Argument, DrmgError, TooLargeError, UnknownStateError
 from drmg.model.labels import Label
 
 # OpenSpiel's codes for who is to move.
@@ -120,7 +120,9 @@ class Table:
                 self._add_rows(state, arrive)
         except TooLargeError as error:
             if len(found) < len(wanted):
-                raise TooLargeError(f"{error}. The search for the states of initial= went no further") from None
+                raise TooLargeError(
+                    error, ". The search for the states of ", Argument("initial"), " went no further"
+                ) from None
         missing = [label for text, label in wanted.items() if text not in found]
         if missing:
             raise UnknownStateError(f"there is no state {missing[0]!r} that play can reach")

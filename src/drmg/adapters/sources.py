@@ -4,8 +4,6 @@ import os
 import re
 import sys
 from dataclasses import replace
-from functools import reduce
-from importlib import import_module, invalidate_caches
 from typing import Any
 
 from drmg.adapters.extras import optional
@@ -16,11 +14,12 @@ from drmg.games.catalogue import GAMES
 from drmg.io.archive import SUFFIX
 from drmg.io.loading import load_game
 from drmg.model.environment import Environment
-from drmg.model.errors import DrmgError, real_number
+from drmg.model.errors import Argument, DrmgError, real_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import check_size
 from drmg.model.linear_game import LinearGame
 from drmg.model.simulator import Simulator
+from drmg.model.user_code import search_current_folder, user_object
 
 # "C:game.csv" is a file on a Windows drive.
 _FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
@@ -69,7 +68,9 @@ def open_source(
     else:
         raise DrmgError(f"{text} returned a {type(source).__name__}, which is neither a game nor an environment")
     if initial is not None:
-        raise DrmgError(f"{text} is a live environment and chooses its own start, so leave out initial")
+        raise DrmgError(
+            f"{text} is a live environment and chooses its own start, so leave out ", Argument.bare("initial")
+        )
     live: Environment = source
     return live
 
@@ -105,7 +106,7 @@ def _openspiel_game(name: str) -> Any:
 def _gymnasium_env(name: str) -> Any:
     gymnasium = optional("gymnasium")
     if ":" in name:
-        _search_current_folder()
+        search_current_folder()
     try:
         # Its checker takes one reward an agent for a mistake.
         return gymnasium.make(name, disable_env_checker=True)
@@ -114,12 +115,7 @@ def _gymnasium_env(name: str) -> Any:
 
 
 def _made_by(text: str) -> Any:
-    module, _, path = text.partition(":")
-    _search_current_folder()
-    try:
-        factory: Any = reduce(getattr, path.split("."), import_module(module.removesuffix(".py")))
-    except (ImportError, AttributeError) as error:
-        raise DrmgError(f"{text!r} is no file or built-in game, and as module:factory it fails: {error}") from error
+    factory = user_object(text, "file, built-in game or factory")
     if not callable(factory):
         raise DrmgError(f"{text} must be a function that returns a game or an environment")
     try:
@@ -130,20 +126,15 @@ def _made_by(text: str) -> Any:
         raise DrmgError(f"{text}() raised {type(error).__name__}: {error}") from error
 
 
-def _search_current_folder() -> None:
-    # It stays on the path, since the user's module may import its neighbours later.
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    invalidate_caches()
-
-
 def _is(source: object, package: str, kind: str) -> bool:
     return sys.modules.get(package) is not None and isinstance(source, getattr(sys.modules[package], kind))
 
 
 def _timing(text: str, horizon: int | None, discount: float | None) -> dict[str, Any]:
     if horizon is None:
-        raise DrmgError(f"{text} needs a horizon: the number of decisions in an episode")
+        raise DrmgError(
+            f"{text} needs a horizon: give ", Argument("horizon"), ", the number of decisions in an episode"
+        )
     return {"horizon": horizon} | ({} if discount is None else {"discount": discount})
 
 
@@ -163,4 +154,6 @@ def _refuse_overrides(text: str, environment: Environment, **given: Any) -> None
     for name, value in given.items():
         own: Any = getattr(environment, name, 1.0)
         if value is not None and (tuple(value) != tuple(own) if name == "reward_range" else value != own):
-            raise DrmgError(f"{text} sets its own {name}, {own}, so change it there and not to {value}")
+            raise DrmgError(
+                f"{text} sets its own ", Argument.bare(name), f", {own}, so change it there and not to {value}"
+            )

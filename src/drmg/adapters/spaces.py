@@ -8,7 +8,7 @@ import numpy as np
 
 from drmg.adapters.extras import optional
 from drmg.model.environment import checked_reward_range
-from drmg.model.errors import DrmgError, whole_number
+from drmg.model.errors import Argument, DrmgError, whole_number
 from drmg.model.labels import Label
 
 _MOST_ACTIONS = 1_000_000
@@ -67,7 +67,11 @@ def plain_reward(reward: Any) -> Any:
 def live_reward_range(reward_range: Any, agents: Sequence[str], *, with_zero: bool) -> Any:
     """One (lowest, highest) pair, or one an agent where they differ."""
     if reward_range is None:
-        raise DrmgError("a live environment needs reward_range=(lowest, highest), the bounds on one step's reward")
+        raise DrmgError(
+            "a live environment needs ",
+            Argument("reward_range", python="reward_range=(lowest, highest)"),
+            ", the bounds on one step's reward",
+        )
     low, high = checked_reward_range(reward_range, len(agents))
     if with_zero:
         low, high = np.minimum(low, 0), np.maximum(high, 0)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 
 
 def nested_environments(env: Any) -> list[Any]:
@@ -24,5 +24,7 @@ def refuse_past_time_limit(horizon: int, limits: Iterable[object]) -> None:
     if limit < horizon:
         raise DrmgError(
             f"horizon is {horizon}, but the environment's own time limit ends every episode by step {limit:g}, so "
-            f"later steps can never be played. Pass horizon={limit:g} or less, or raise the environment's limit"
+            "later steps can never be played. Pass ",
+            Argument("horizon", limit),
+            " or less, or raise the environment's limit",
         )

@@ -12,7 +12,7 @@ from drmg.certificate.counts import start_frequencies
 from drmg.certificate.facts import Facts
 from drmg.kernels.arrays import Floats
 from drmg.model.environment import steps_to_come
-from drmg.model.errors import DrmgError, one_of, real_number
+from drmg.model.errors import Argument, DrmgError, Message, one_of, real_number
 from drmg.model.layout import Layout
 from drmg.model.problem import Problem
 from drmg.model.user_code import user_object
@@ -119,7 +119,11 @@ class Mornavi(TabularLearner):
         if isinstance(self.task.ball, KL):
             radii = self.task.ball.radii(layout.agents)
             if not radii.all():
-                raise DrmgError("f-MORNAVI's KL bonus divides by the radius, so it cannot be 0; use TV(0) for no ball")
+                raise DrmgError(
+                    "f-MORNAVI's KL bonus divides by the radius, so it cannot be 0; use ",
+                    Argument("tv", 0, "TV(0)"),
+                    " for no ball",
+                )
             bonus[:, PER_RAREST] = span * 2 * constants["c"] * horizon / radii * math.sqrt(logarithm)
         else:
             bonus[:, PER_DEVIATION] = math.sqrt(constants["c1"] * logarithm)
@@ -202,11 +206,15 @@ class Mornavi(TabularLearner):
         if self._scale * full_bonus < 2 * _ADVISED_BONUS:
             return ""
         tried = np.count_nonzero(self.counts.tally.visits[: layout.row_count])
-        return (
-            f"At bonus_scale={self._scale:g} the bonus still swamps the values after {self.episodes:,} episodes, "
+        return Message(
+            "At ",
+            Argument("bonus_scale", self._scale),
+            f" the bonus still swamps the values after {self.episodes:,} episodes, "
             "so the policy may be worse than uniform play. Upper values that it holds at their cap all tie, and play "
             f"then repeats the first joint action: it tried {tried:,} of {layout.row_count:,} rows. "
-            f"Try bonus_scale={_ADVISED_BONUS / full_bonus:.1g}, or the algorithm 'certified', which needs no scale."
+            "Try ",
+            Argument("bonus_scale", f"{_ADVISED_BONUS / full_bonus:.1g}"),
+            ", or the algorithm 'certified', which needs no scale.",
         )
 
     def _typical_bonus(self, layout: Layout) -> Floats:

@@ -14,7 +14,7 @@ from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, ints, runs
 from drmg.kernels.compiling import direct, kernel
 from drmg.kernels.lanes import WIDTH, spread, store
 from drmg.model import limits
-from drmg.model.errors import ContradictionError, DrmgError, flag, one_of, whole_number
+from drmg.model.errors import Argument, ContradictionError, DrmgError, flag, one_of, whole_number
 from drmg.model.mixture import MixturePolicy
 from drmg.model.rows import pick
 from drmg.planning.confidence_sets import HIGH
@@ -88,7 +88,9 @@ class QFtrl(Algorithm):
                 f"q-ftrl draws for every step, state and own action, so it needs {self._cell_count:,} samples or more"
             )
         if flag("fixed_rewards", fixed_rewards) and problem.rewards is None and not problem.range_is_declared:
-            raise ContradictionError("this game's rewards depend on the outcome, which contradicts fixed_rewards=True")
+            raise ContradictionError(
+                "this game's rewards depend on the outcome, which contradicts ", Argument("fixed_rewards", True)
+            )
 
         # Where nobody has told it, only repeated draws of one joint action can hint at what contaminated mass earns.
         moved = problem.moved_rewards

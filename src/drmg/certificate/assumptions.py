@@ -18,7 +18,7 @@ from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, i
 from drmg.kernels.compiling import inline, kernel
 from drmg.model import limits
 from drmg.model.coded import distinct
-from drmg.model.errors import ContradictionError
+from drmg.model.errors import Argument, ContradictionError
 from drmg.model.layout import Layout
 from drmg.model.problem import Problem
 from drmg.model.rows import Rows, same_rewards
@@ -100,8 +100,9 @@ def _check_time_limit(layout: Layout, row: Ints, step: Any, next_state: Any) -> 
     if chance.sum() < math.log(FALSE_ALARM):
         raise ContradictionError(
             "terminated is true at the last step of every episode that gets there, after joint actions that go on at "
-            "earlier steps, so it marks the time limit. Set it only where the state ends the episode, or pass "
-            "stationary=False if the game does change with the step"
+            "earlier steps, so it marks the time limit. Set it only where the state ends the episode, or pass ",
+            Argument("stationary", False),
+            " if the game does change with the step",
         )
 
 

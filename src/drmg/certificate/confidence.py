@@ -12,7 +12,7 @@ from drmg.certificate.facts import Facts
 from drmg.kernels.arrays import Floats, floats
 from drmg.kernels.compiling import kernel
 from drmg.model.environment import steps_to_come
-from drmg.model.errors import ContradictionError
+from drmg.model.errors import Argument, ContradictionError
 from drmg.model.problem import Problem
 from drmg.model.rows import Rows
 from drmg.planning.confidence_sets import HIGH, LOW, ConfidenceSets
@@ -108,7 +108,8 @@ def _reward_bounds(problem: Problem, counts: Counts, facts: Facts, budget: float
         apart = (seen[LOW, position] > unseen[HIGH, row]) | (seen[HIGH, position] < unseen[LOW, row])
         for found in row[apart.any(axis=1)][:1]:
             raise ContradictionError(
-                f"{problem.layout.describe_row(found)} gave different rewards, which contradicts fixed_rewards=True"
+                f"{problem.layout.describe_row(found)} gave different rewards, which contradicts ",
+                Argument("fixed_rewards", True),
             )
         seen[:, position] = unseen[:, row]
     return seen, unseen
@@ -141,5 +142,5 @@ def _check_min_probability(problem: Problem, counts: Counts, least: float, slack
             else f"gave one outcome {seen[found]:,.0f} times in {visits[found]:,.0f}"
         )
         raise ContradictionError(
-            f"{problem.layout.describe_row(row[found])} {what}, which contradicts min_probability={least:g}"
+            f"{problem.layout.describe_row(row[found])} {what}, which contradicts ", Argument("min_probability", least)
         )

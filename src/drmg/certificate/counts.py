@@ -6,7 +6,7 @@ import numpy as np
 
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, grown, indices, ints, runs
 from drmg.kernels.compiling import direct, inline, kernel
-from drmg.model.errors import ContradictionError
+from drmg.model.errors import Argument, ContradictionError
 from drmg.model.problem import Problem
 from drmg.model.rows import Rows, same_rewards
 
@@ -170,5 +170,6 @@ def start_frequencies(problem: Problem, starts: Counts | None) -> Floats:
 def too_many_rewards() -> ContradictionError:
     return ContradictionError(
         f"one state, joint action and next state gave over {MOST_REWARDS} different rewards; "
-        "if rewards carry noise, say noisy_rewards=True"
+        "if rewards carry noise, say ",
+        Argument("noisy_rewards", True),
     )

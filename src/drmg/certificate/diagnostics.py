@@ -5,12 +5,16 @@ import numpy as np
 from drmg.certificate.confidence import outside_values
 from drmg.certificate.empirical_game import EmpiricalGame
 from drmg.kernels.arrays import floats
+from drmg.model.errors import Argument, Message
 from drmg.model.policy import TabularPolicy
 
 # A doubt is named if it alone accounts for this share of the gap.
 _NOTICEABLE = 0.15
 # Rows with fewer visits than this need more data, whatever is declared.
 _WELL_KNOWN = 30
+_ON_SUPPORT = Message(
+    Argument("support", "nominal", 'TV(radius, support="nominal")'), " or ", Argument("kl", python="KL"), "."
+)
 
 
 def diagnose(empirical: EmpiricalGame, policy: TabularPolicy, gap: float) -> list[str]:
@@ -39,37 +43,44 @@ def _doubts(empirical: EmpiricalGame) -> dict[str, str]:
     untried = untried[untried % layout.layers > 0] if layout.layers > 1 else untried
     if shifts and len(untried):
         more = f" and {len(untried) - 1:,} more" if len(untried) > 1 else ""
-        doubts["unreached"] = (
+        doubts["unreached"] = Message(
             f"Support shift: play has never reached {layout.describe_node(untried[0])}{more}, but the ball can move "
             "mass there. If play cannot get there, no number of episodes will help: keep the worst case on what "
-            'can happen, with TV(radius, support="nominal") or KL.'
+            "can happen, with ",
+            _ON_SUPPORT,
         )
     if shifts and empirical.open_world:
-        doubts["undiscovered"] = (
+        doubts["undiscovered"] = Message(
             f"The ball can move mass to a state that has never been seen, and that may be the worst there is. If the "
-            f"{len(set(layout.states)):,} states seen are all, terminal ones included, declare that with states=."
+            f"{len(set(layout.states)):,} states seen are all, terminal ones included, declare that with ",
+            Argument("states"),
+            ".",
         )
     row, position = empirical.counts.outcomes(layout.row_count)
     rows, known = empirical.counts.tally.rows, empirical.visits[row] >= _WELL_KNOWN
     if empirical.problem.rewards is None and not facts.fixed_rewards and not facts.noisy_rewards:
         alike = np.array_equal(rows.reward[position], rows.reward[rows.start[row]])
         if alike and len(row):
-            doubts["rewards"] = (
+            doubts["rewards"] = Message(
                 "An outcome not yet seen, or one that only the worst case makes, could pay anything in the reward "
-                "range. If rewards depend on the state and the actions alone, as they have so far, declare "
-                "fixed_rewards=True."
+                "range. If rewards depend on the state and the actions alone, as they have so far, declare ",
+                Argument("fixed_rewards", True),
+                ".",
             )
     if shifts and "rewards" not in doubts and empirical.told_moved_rewards is None and not facts.fixed_rewards:
-        doubts["moved"] = (
+        doubts["moved"] = Message(
             "The ball can move mass to transitions that never happen, and play cannot show what those would pay. If "
-            "rewards depend on the state and the actions alone, declare fixed_rewards=True. Otherwise keep the worst "
-            'case on what can happen, with TV(radius, support="nominal") or KL.'
+            "rewards depend on the state and the actions alone, declare ",
+            Argument("fixed_rewards", True),
+            ". Otherwise keep the worst case on what can happen, with ",
+            _ON_SUPPORT,
         )
     if facts.min_probability is None and known.any():
-        doubts["rare"] = (
+        doubts["rare"] = Message(
             "A rare outcome that has not been seen yet may be possible, and data rule that out only slowly, if at all. "
-            "If you know a floor for the probability of any possible outcome, declare min_probability=. It must come "
-            "from what you know of the system: the outcomes seen say nothing of rarer ones."
+            "If you know a floor for the probability of any possible outcome, declare ",
+            Argument("min_probability"),
+            ". It must come from what you know of the system: the outcomes seen say nothing of rarer ones.",
         )
     return doubts
 

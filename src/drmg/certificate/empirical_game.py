@@ -13,7 +13,7 @@ from drmg.certificate import confidence
 from drmg.certificate.counts import Counts, start_frequencies
 from drmg.certificate.facts import Facts
 from drmg.kernels.arrays import Flags, Floats, floats, indices, ints
-from drmg.model.errors import ContradictionError, DrmgError
+from drmg.model.errors import Argument, ContradictionError, DrmgError
 from drmg.model.layout import Layout
 from drmg.model.moved_mass import MovedRewards, Transitions, look_fixed, moved_rewards
 from drmg.model.policy import TabularPolicy
@@ -93,12 +93,15 @@ class EmpiricalGame:
             len(set(self.layout.states)) if self.discovered else len(self.layout.states),
         )
         if declared is not None and found > declared:
-            raise ContradictionError(f"there are at least {found:,} states, which contradicts states={declared}")
+            raise ContradictionError(
+                f"there are at least {found:,} states, which contradicts ", Argument("states", declared)
+            )
         if declared is not None and found < len(self.layout.states):
             ending = self.layout.state_index.find_all(self.layout.states) != np.arange(len(self.layout.states))
             raise ContradictionError(
                 f"state {self.layout.states[ending.argmax()]!r} ends some episodes and lets others go on, so the "
-                f"states cannot be counted by their labels, which contradicts states={declared}"
+                "states cannot be counted by their labels, which contradicts ",
+                Argument("states", declared),
             )
         return self.discovered and found != declared
 

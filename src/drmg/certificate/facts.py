@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from drmg.model.errors import DrmgError, flag, real_number, whole_number
+from drmg.model.errors import Argument, DrmgError, flag, real_number, whole_number
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,13 @@ class Facts:
 
     def __post_init__(self) -> None:
         if not 0 < real_number("confidence", self.confidence) < 1:
-            raise DrmgError(f"confidence must be between 0 and 1, such as 0.95, not {self.confidence}")
+            raise DrmgError(
+                Argument.bare("confidence"), f" must be between 0 and 1, such as 0.95, not {self.confidence}"
+            )
         if self.min_probability is not None and not 0 < real_number("min_probability", self.min_probability) <= 1:
-            raise DrmgError(f"min_probability must be above 0 and at most 1, not {self.min_probability}")
+            raise DrmgError(
+                Argument.bare("min_probability"), f" must be above 0 and at most 1, not {self.min_probability}"
+            )
         if isinstance(self.states, Collection) and not isinstance(self.states, str):
             object.__setattr__(self, "states", len(self.states))
         if self.states is not None:
@@ -40,5 +44,7 @@ def shares_counts(stationary: object, *, changes_with_step: bool = False) -> boo
     if stationary is None:
         return not changes_with_step
     if flag("stationary", stationary) and changes_with_step:
-        raise DrmgError("stationary=True would share counts across steps, but this game changes with the step")
+        raise DrmgError(
+            Argument("stationary", True), " would share counts across steps, but this game changes with the step"
+        )
     return bool(stationary)

@@ -16,12 +16,16 @@ from drmg.io.log_table import Log
 from drmg.io.tables import read_table
 from drmg.kernels.arrays import Ints
 from drmg.model.environment import checked_reward_range
-from drmg.model.errors import real_number
+from drmg.model.errors import Argument, Message, real_number
 from drmg.model.layout import Layout
 from drmg.model.problem import Problem
 from drmg.uncertainty.ball import Ball
 
 Table = pd.DataFrame | str | os.PathLike[str]
+
+_LOGGED_ACTIONS = Message(
+    "It covers only deviations to logged actions, each taken as legal everywhere (", Argument.bare("actions"), ")."
+)
 
 
 class Logged(NamedTuple):
@@ -71,7 +75,7 @@ def examine(
     assumptions = [FAIR_LOG]
     conditions = []
     if not actions_declared:
-        assumptions.append("It covers only deviations to logged actions, each taken as legal everywhere (actions).")
+        assumptions.append(_LOGGED_ACTIONS)
         conditions.append("only logged actions are legal")
     if "terminated" not in log.columns and log.cut_short:
         assumptions.append("The log has no terminated column, so episodes that stop early are taken as cut short.")

@@ -7,6 +7,7 @@ from drmg.certificate.assumptions import SAME_GAME
 from drmg.certificate.diagnostics import diagnose
 from drmg.certificate.empirical_game import EmpiricalGame
 from drmg.kernels.arrays import Floats
+from drmg.model.errors import Argument, Message
 from drmg.model.policy import TabularPolicy
 
 
@@ -50,7 +51,7 @@ def certificate_for(empirical: EmpiricalGame, policy: TabularPolicy, target_gap:
     """`policy` must be in the knowledge's layout, and say what to do in every state of it."""
     bounds = empirical.bounds(policy)
     target = 0.05 * value_scale(empirical, bounds.values) if target_gap is None else target_gap
-    explanation = "" if bounds.gap <= target else " ".join(diagnose(empirical, policy, bounds.gap))
+    explanation = "" if bounds.gap <= target else Message.sentences(diagnose(empirical, policy, bounds.gap))
     about = empirical.facts.confidence, empirical.layout.agents, empirical.equilibrium.lower(), repr(empirical.ball)
     return Certificate(
         bounds.gap, bounds.gains, bounds.values, *about, _assumptions(empirical), explanation, _conditions(empirical)
@@ -77,12 +78,17 @@ def _assumptions(empirical: EmpiricalGame) -> tuple[str, ...]:
     if facts.noisy_rewards and problem.rewards is None:
         listed.append("Rewards are noisy, and the worst case acts on each next state's mean reward.")
     if facts.fixed_rewards:
-        listed.append("Rewards depend on the state and the actions alone (fixed_rewards).")
+        listed.append(_declared("Rewards depend on the state and the actions alone", "fixed_rewards"))
     if facts.min_probability is not None:
-        listed.append(f"No outcome is possible but rarer than {facts.min_probability:g} (min_probability).")
+        listed.append(_declared(f"No outcome is possible but rarer than {facts.min_probability:g}", "min_probability"))
     if facts.states is not None:
-        listed.append(f"There are {facts.states:,} states, each of which always or never ends an episode (states).")
+        counted = f"There are {facts.states:,} states, each of which always or never ends an episode"
+        listed.append(_declared(counted, "states"))
     return (*listed, *empirical.assumptions)
+
+
+def _declared(fact: str, name: str) -> Message:
+    return Message(f"{fact} (", Argument.bare(name), ").")
 
 
 def _conditions(empirical: EmpiricalGame) -> tuple[str, ...]:

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import drmg
 from drmg.cli import options
+from drmg.cli.balls import ball_from
 from drmg.cli.describing import certificate_fields, certificate_lines
 from drmg.cli.folder import claim, finish
 from drmg.cli.options import argument
-from drmg.cli.parsing import actions_from, ball_from, given, range_from
+from drmg.cli.parsing import actions_from, given, range_from
 from drmg.cli.sources import log_settings, open_policy
 from drmg.cli.waiting import working
 
@@ -20,6 +21,9 @@ def certify(
     kl: options.Kl = None,
     chi_square: options.ChiSquare = None,
     contamination: options.Contamination = None,
+    own_ball: options.OwnBall = None,
+    radius: options.Radius = None,
+    ball_changes: options.BallSettings = None,
     equilibrium: options.Equilibrium = "cce",
     horizon: options.Horizon = None,
     discount: options.Discount = None,
@@ -36,7 +40,9 @@ def certify(
 ) -> None:
     """Prove bounds on any policy's gap and values from a log of past play."""
     claim(out, ())
-    ball = ball_from(tv, support, kl, chi_square, contamination, None)
+    ball = ball_from(
+        support, radius, ball_changes, tv=tv, kl=kl, chi_square=chi_square, contamination=contamination, ball=own_ball
+    )
     settings = log_settings(horizon, range_from(reward_range), discount=discount, actions=actions_from(actions))
     settings |= given(confidence=confidence, min_probability=min_probability, states=states, stationary=stationary)
     settings |= {"fixed_rewards": fixed_rewards, "noisy_rewards": noisy_rewards, "equilibrium": equilibrium}

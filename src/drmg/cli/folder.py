@@ -11,7 +11,9 @@ from drmg.cli.printing import json_text, show
 from drmg.io.atomic import atomic_path
 from drmg.model.errors import DrmgError
 
-SUMMARY, POLICY, RUN = "summary.json", "policy.csv", "run.drmg"
+SUMMARY = "summary.json"
+POLICY = "policy.csv"
+RUN = "run.drmg"
 
 
 def claim(folder: Path | None, names: Iterable[str], advice: str = "choose another --out") -> None:

@@ -8,7 +8,8 @@ def games(as_json: options.Json = False) -> None:
     """List the built-in games and their parameters."""
     from drmg.games.catalogue import GAMES
 
-    lines, width = [], max(map(len, GAMES)) + 2
+    lines = []
+    width = max(map(len, GAMES)) + 2
     for name, game in GAMES.items():
         defaults = (key if value is None else f"{key}={value}" for key, value in game.parameters.items())
         lines += [*paragraph(game.summary, name.ljust(width)), *paragraph(", ".join(defaults), " " * width)]

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import drmg
 from drmg.cli import options
+from drmg.cli.balls import ball_from
 from drmg.cli.folder import RUN, claim
 from drmg.cli.options import argument, flag
-from drmg.cli.parsing import actions_from, ball_from, given, range_from, settings_from, workers_from
+from drmg.cli.parsing import actions_from, given, range_from, settings_from, workers_from
 from drmg.cli.printing import note
 from drmg.cli.runs import FILES, in_step, present, rescuing
-from drmg.cli.sources import is_known, log_settings, open_anything
+from drmg.cli.sources import is_known, is_table_file, log_settings, open_anything
 from drmg.cli.waiting import progress_bar, working
+from drmg.cli.wording import flag_name
 from drmg.model.errors import DrmgError, whole_number
 from drmg.training.catalogue import ALGORITHMS, ENTRY_POINTS, find_algorithm
 
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
     from drmg.uncertainty.ball import Ball
 
 _NAMES = {access: ", ".join(each.name for each in ALGORITHMS if each.access == access) for access in ENTRY_POINTS}
-_ALGORITHM_HELP = "By play: {online}. With --samples: {generative}. From a log: {offline}.".format(**_NAMES)
+_ALGORITHM_HELP = (
+    "By play: {online}. With --samples: {generative}. From a log: {offline}. The first is the default.".format(**_NAMES)
+)
 _NOT_SETTINGS = ("game", "ball", "log", "algorithm", "equilibrium", "progress", "checkpoint", "resume")
 
 
@@ -35,11 +39,15 @@ def learn(
     chi_square: options.ChiSquare = None,
     contamination: options.Contamination = None,
     fictitious_tv: options.FictitiousTv = None,
+    own_ball: options.OwnBall = None,
+    radius: options.Radius = None,
+    ball_changes: options.BallSettings = None,
     equilibrium: options.Equilibrium = "cce",
     horizon: options.Horizon = None,
     initial: options.Initial = None,
+    terminal: options.Terminal = None,
     discount: options.Discount = None,
-    algorithm: Annotated[str | None, flag(f"{_ALGORITHM_HELP} The default is certified.", "NAME")] = None,
+    algorithm: Annotated[str | None, flag(f"{_ALGORITHM_HELP} Or your own, as module:Name.", "NAME")] = None,
     episodes: Annotated[float | None, flag("The most episodes to play, such as 1e6.", "K")] = None,
     samples: Annotated[float | None, flag("Draw at most this many steps, from any state, and play none.", "N")] = None,
     target_gap: Annotated[float | None, flag("Stop once the gap is shown to be this small.", "G")] = None,
@@ -64,15 +72,26 @@ def learn(
 ) -> None:
     """Learn a robust equilibrium from data, and prove how good it is."""
     earlier = _earlier_run(out, resume)
-    ball, span = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv), range_from(reward_range)
+    ball = ball_from(
+        support,
+        radius,
+        ball_changes,
+        tv=tv,
+        kl=kl,
+        chi_square=chi_square,
+        contamination=contamination,
+        fictitious_tv=fictitious_tv,
+        ball=own_ball,
+    )
+    span = range_from(reward_range)
     budgets = given(episodes=episodes, samples=samples)
-    settings: dict[str, Any] = {name: whole_number(f"--{name}", size, 1) for name, size in budgets.items()}
+    settings: dict[str, Any] = {name: whole_number(name, size, 1) for name, size in budgets.items()}
     settings |= given(target_gap=target_gap, seed=seed, log=log)
     settings |= given(workers=workers_from(workers, scheduler))
     settings |= given(objective=objective, bonus_scale=bonus_scale, confidence=confidence, stationary=stationary)
     settings |= given(min_probability=min_probability, states=states, actions=actions_from(actions))
     settings |= given(fixed_rewards=fixed_rewards or None, noisy_rewards=noisy_rewards or None)
-    for name, value in settings_from(changes).items():
+    for name, value in settings_from("--set", changes).items():
         if name in settings or name in _NOT_SETTINGS:
             raise DrmgError(
                 f"--set cannot give {name!r}: " + ("a flag gives it too" if name in settings else "see --help")
@@ -84,18 +103,21 @@ def learn(
 
         from drmg.model.linear_game import is_linear
 
-        game = open_anything(source, horizon, initial, discount, span)
+        opener = partial(open_anything, source, horizon, initial, discount, span, terminal, fixed_rewards)
+        game = opener()
         access = "offline" if isinstance(game, pd.DataFrame) else "generative" if "samples" in settings else "online"
         chosen = find_algorithm(algorithm, access, ball, linear=is_linear(game))
         _refuse_strays(access, {**settings, **given(initial=initial)})
-        if access == "offline":
-            settings |= log_settings(horizon, span, discount=discount)
+        if fixed_rewards and is_known(game) and is_table_file(source) and "fixed_rewards" not in chosen.defaults():
+            del settings["fixed_rewards"]  # it has done its work, in reading the table
         if access != "offline":
             settings |= given(checkpoint=out and out / RUN, resume=earlier)
         elif resume:
             raise DrmgError(f"{chosen.name} learns from the log in one go, so leave out --resume")
+        else:
+            settings |= log_settings(horizon, span, discount=discount)
         # Each worker opens an environment of its own, since not every one can be copied.
-        played = partial(open_anything, source, horizon, initial, discount, span) if "workers" in settings else game
+        played = opener if "workers" in settings else game
         with rescuing(out):
             run = _run(access, played, ball, algorithm=algorithm, equilibrium=equilibrium, **settings)
         judged = is_known(game) and settings.get("judge", True)
@@ -124,7 +146,7 @@ def _refuse_strays(access: str, names: dict[str, Any]) -> None:
     }[access]
     for name in strays:
         if name in names:
-            raise DrmgError(f"--{name.replace('_', '-')} has no meaning when learning {how}")
+            raise DrmgError(f"{flag_name(name)} has no meaning when learning {how}")
 
 
 def _run(access: str, game: Any, ball: Ball, **settings: Any) -> Run:

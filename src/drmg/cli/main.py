@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ from drmg.cli import certify, evaluate, games, learn, report, reproduce, solve, 
 from drmg.cli.printing import note
 from drmg.cli.streams import forgiving_stderr
 from drmg.cli.wording import in_flags
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, DrmgWarning
 from drmg.training.signals import exit_status, stoppable
 
 app = typer.Typer(
@@ -34,7 +34,11 @@ def _add(command: Callable[..., None]) -> None:
     @wraps(command)
     def run(**arguments: object) -> None:
         try:
-            command(**arguments)
+            with _plain_warnings(arguments):
+                command(**arguments)
+        except DrmgError as error:
+            note(f"Error: {in_flags(error, arguments)}")
+            sys.exit(1)
         except (EOFError, BrokenPipeError) as error:
             raise _PastTyper(error) from None
 
@@ -57,24 +61,24 @@ _add(games.games)
 def _about(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    no_notes: Annotated[bool, typer.Option("--no-notes", help="Leave out the notes on guesses about input.")] = False,
     asks_help: Annotated[bool, typer.Option("-h", "--help", help="Show this message and exit.")] = False,
 ) -> None:
     """Learn, solve and check distributionally robust Markov games.
 
     Try: drmg learn intersection --tv 0.1
     """
-    if version or asks_help:
+    if no_notes:
+        warnings.simplefilter("ignore", DrmgWarning)
+    if version or context.invoked_subcommand is None or asks_help:
         print(f"drmg {drmg.__version__}" if version else context.get_help())
         raise typer.Exit
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with forgiving_stderr(), stoppable(exit_status), _plain_warnings():
+    with forgiving_stderr(), stoppable(exit_status), warnings.catch_warnings():
         try:
             app(arguments, prog_name="drmg")
-        except DrmgError as error:
-            note(f"Error: {in_flags(str(error))}")
-            sys.exit(1)
         except _PastTyper as carrier:
             hidden = carrier.args[0]
         # Raised out here, it keeps its own chain of causes.
@@ -82,18 +86,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 @contextmanager
-def _plain_warnings() -> Iterator[None]:
+def _plain_warnings(flags: Container[str]) -> Iterator[None]:
     """Show each of the library's warnings once, as a line. Other packages' warnings stay as they are."""
     usual = warnings.showwarning
     shown = set()
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        text = " ".join(str(message).splitlines())
+        text = " ".join(in_flags(message, flags).splitlines())
         if not category.__module__.startswith("drmg."):
             usual(message, category, *place, **more)
         elif text not in shown:
             shown.add(text)
-            note(f"Note: {in_flags(text)}")
+            note(f"Note: {text}")
 
     with warnings.catch_warnings():
         warnings.showwarning = show

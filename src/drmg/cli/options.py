@@ -21,16 +21,20 @@ GAME_HELP = (
 Game = Annotated[str, argument(GAME_HELP, "GAME")]
 PolicySource = Annotated[str, argument("A policy table, a saved file, an --out folder, or `uniform`.", "POLICY")]
 
-Tv = Annotated[str | None, flag("Total variation ball. One radius, or one an agent: 0.1,0.2.", "RADIUS")]
+Tv = Annotated[str | None, flag("Total variation ball. One radius, or one an agent: 0.1,0.2 or a=0.1,b=0.2.", "RADIUS")]
 Support = Annotated[str | None, flag("Where --tv may move mass: any state (default) or nominal.", "any|nominal")]
 Kl = Annotated[str | None, flag("KL ball.", "RADIUS")]
 ChiSquare = Annotated[str | None, flag("Chi-square ball.", "RADIUS")]
 Contamination = Annotated[str | None, flag("Contamination ball.", "RADIUS")]
 FictitiousTv = Annotated[str | None, flag("TV ball around each agent's own view of the dynamics.", "RADIUS")]
+OwnBall = Annotated[str | None, flag("Your own subclass of drmg.Ball.", "MODULE:NAME", "--ball")]
+Radius = Annotated[str | None, flag("The radius of --ball.", "R")]
+BallSettings = Annotated[list[str] | None, flag("A setting of --ball. May be repeated.", "NAME=VALUE", "--ball-set")]
 
 Equilibrium = Annotated[str, flag("The notion of equilibrium (default cce).", "cce|ce|nash")]
 Horizon = Annotated[int | None, flag("Decisions in an episode.", "H")]
 Initial = Annotated[str | None, flag("The start state. A table's default is its first row's.", "STATE")]
+Terminal = Annotated[list[str] | None, flag("A terminal state of a game table. Repeat for each.", "STATE")]
 Discount = Annotated[float | None, flag("Discount for each step (default 1).", "X")]
 
 RewardRange = Annotated[str | None, flag("The lowest and highest reward of a log or live environment.", "LOW,HIGH")]

@@ -65,7 +65,8 @@ def some(labels: Sequence[object], most: int = 8) -> str:
 
 
 def _write(lines: Iterable[str], stream: TextIO) -> None:
-    text, encoding = "".join(f"{printable(line)}\n" for line in lines), stream.encoding or "utf-8"
+    text = "".join(f"{printable(line)}\n" for line in lines)
+    encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
 

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from drmg.planning.evaluation import Evaluation
     from drmg.training.run import Run
 
-LOG, HISTORY, FIGURE = "log.csv", "history.csv", "learning.png"
+LOG = "log.csv"
+HISTORY = "history.csv"
+FIGURE = "learning.png"
 FILES = (RUN, LOG, POLICY, HISTORY, FIGURE)
 # The summary is the first to go and the last to come, so where it stands, the rest do too.
 _RESULTS = (SUMMARY, POLICY, HISTORY, FIGURE, LOG)
@@ -36,7 +38,8 @@ def present(
         summary: dict[str, Any] = {"game": game, "agents": run.policy.agents, "horizon": run.policy.horizon}
         lines = paragraph(f"{game}: agents {', '.join(run.policy.agents)}, horizon {run.policy.horizon}")
     else:
-        summary, lines = describing.game_fields(game), describing.game_lines(game)
+        summary = describing.game_fields(game)
+        lines = describing.game_lines(game)
     summary |= {"algorithm": run.algorithm, "access": access, "ball": repr(run.ball), "equilibrium": run.equilibrium}
     summary |= {"episodes": run.episodes, "samples": run.samples, "stopped": run.stopped, "settings": run.settings}
     summary["certificate"] = run.certificate and describing.certificate_fields(run.certificate)
@@ -89,11 +92,12 @@ def _spending(run: Run, access: str) -> str:
         "generative": f"drew {run.samples:,} samples",
         "offline": f"read {run.samples:,} steps of {run.episodes:,} episodes",
     }[access]
-    target, ending = run.settings.get("target_gap"), ""
-    if run.stopped == "target":
-        ending = (
-            ", and stopped once its bounds were within 1%" if target is None else f", and met the target {target:g}"
-        )
+    target = run.settings.get("target_gap")
+    ending = ""
+    if run.stopped == "target" and target is not None:
+        ending = f", and met the target {target:g}"
+    elif run.stopped == "target":
+        ending = ", and stopped once " + ("its bounds were within 1%" if run.certificate else "its result had settled")
     elif target is not None:
         ending = f", its whole budget, without meeting the target {target:g}"
     return f"The {run.algorithm} learner {spent} under {run.ball!r}{ending}."
@@ -139,7 +143,8 @@ def _keep(run: Run, folder: Path) -> None:
 
 def _rescue(run: Run, out: Path | None) -> None:
     """Try the --out folder, then a new folder here, and then one among the temporary files."""
-    for place in (*(["out"] if out else []), ".", None):
+    places = ("out", ".", None) if out else (".", None)
+    for place in places:
         folder = None
         try:
             folder = out if out and place == "out" else Path(tempfile.mkdtemp(prefix="drmg-run-", dir=place))
@@ -155,6 +160,6 @@ def _rescue(run: Run, out: Path | None) -> None:
             advice = "mend the cause, and " + (advice if run.log is None else f"start anew with --log {folder / LOG}")
         spent = f"{run.episodes:,} episodes" if run.episodes else f"{run.samples:,} samples"
         note(f"Stopped after {spent}. The run so far is saved in {folder / RUN}.")
-        if run.memory:
+        if run.memory and "unsaved" not in run.memory:
             note(f"To go on, {advice}")
         return

@@ -2,9 +2,9 @@
 
 import drmg
 from drmg.cli import options
+from drmg.cli.balls import ball_from
 from drmg.cli.describing import game_fields, game_lines
 from drmg.cli.folder import POLICY, claim, finish
-from drmg.cli.parsing import ball_from
 from drmg.cli.printing import table
 from drmg.cli.sources import open_game
 from drmg.cli.waiting import working
@@ -18,18 +18,33 @@ def solve(
     chi_square: options.ChiSquare = None,
     contamination: options.Contamination = None,
     fictitious_tv: options.FictitiousTv = None,
+    own_ball: options.OwnBall = None,
+    radius: options.Radius = None,
+    ball_changes: options.BallSettings = None,
     equilibrium: options.Equilibrium = "cce",
     horizon: options.Horizon = None,
     initial: options.Initial = None,
+    terminal: options.Terminal = None,
+    fixed_rewards: options.FixedRewards = False,
     discount: options.Discount = None,
     out: options.Out = None,
     as_json: options.Json = False,
 ) -> None:
     """Find a robust equilibrium of a game whose dynamics are known."""
     claim(out, [POLICY])
-    ball = ball_from(tv, support, kl, chi_square, contamination, fictitious_tv)
+    ball = ball_from(
+        support,
+        radius,
+        ball_changes,
+        tv=tv,
+        kl=kl,
+        chi_square=chi_square,
+        contamination=contamination,
+        fictitious_tv=fictitious_tv,
+        ball=own_ball,
+    )
     with working():
-        game = open_game(source, horizon, initial, discount)
+        game = open_game(source, horizon, initial, discount, terminal, fixed_rewards)
         plan = drmg.solve(game, ball, equilibrium)
     summary = {**game_fields(game), "ball": repr(ball), "equilibrium": plan.equilibrium, "values": plan.values}
     values = table({"agent": game.agents, "worst-case value": plan.values})

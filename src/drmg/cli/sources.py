@@ -15,11 +15,23 @@ if TYPE_CHECKING:
     from drmg.model.game import MarkovGame
 
 
-def open_anything(text: str, horizon: int | None, initial: str | None, discount: float | None, span: Any = None) -> Any:
-    """A game, a live environment, a simulator, or a log as a DataFrame. `span` is the reward range."""
+def open_anything(
+    text: str,
+    horizon: int | None,
+    initial: str | None,
+    discount: float | None,
+    span: Any,
+    terminal: list[str] | None,
+    fixed_rewards: bool,
+) -> Any:
+    """A game, a live environment, a simulator, or a log as a DataFrame.
+
+    `span` is the reward range. Only a game table reads `terminal` and `fixed_rewards`.
+    """
     from drmg.adapters.sources import open_source
 
-    if not _is_table(text):
+    if not is_table_file(text):
+        _refuse_table_flag(text, "--terminal", terminal)
         return open_source(text, horizon=horizon, initial=initial, discount=discount, reward_range=span)
     from drmg.io.columns import Columns, naming_source
     from drmg.io.tables import read_table, table_name
@@ -27,12 +39,19 @@ def open_anything(text: str, horizon: int | None, initial: str | None, discount:
     with naming_source(frame := read_table(text)):
         columns = Columns(frame, "table")
     if "episode" in columns and "probability" not in columns:
+        _refuse_table_flag(text, "--terminal", terminal)
         return frame
     settings = given(horizon=horizon, initial=initial, discount=discount)
+    settings |= given(terminal=terminal or None, fixed_rewards=fixed_rewards or None)
     return drmg.MarkovGame.from_table(frame, name=table_name(text), **settings)
 
 
-def _is_table(text: str) -> bool:
+def _refuse_table_flag(text: str, flag: str, value: object) -> None:
+    if value:
+        raise DrmgError(f"{flag} says how to read a game table, and {text} is not one")
+
+
+def is_table_file(text: str) -> bool:
     if not os.path.exists(text):
         return False
     from drmg.io.tables import is_table  # Built-in games need no pandas, which is slow to import.
@@ -40,9 +59,18 @@ def _is_table(text: str) -> bool:
     return is_table(text)
 
 
-def open_game(text: str, horizon: int | None, initial: str | None, discount: float | None) -> MarkovGame:
+def open_game(
+    text: str,
+    horizon: int | None,
+    initial: str | None,
+    discount: float | None,
+    terminal: list[str] | None,
+    fixed_rewards: bool,
+) -> MarkovGame:
+    if not is_table_file(text):
+        _refuse_table_flag(text, "--fixed-rewards", fixed_rewards)
     # Any reward range lets a live environment open, to be refused here for the real reason.
-    game = open_anything(text, horizon, initial, discount, (0, 1))
+    game = open_anything(text, horizon, initial, discount, (0, 1), terminal, fixed_rewards)
     if not is_known(game):
         raise DrmgError(f"{text} gives no transition probabilities, which this command needs; try `drmg learn`")
     return game
@@ -59,7 +87,7 @@ def open_policy(text: str, game: MarkovGame | None, horizon: int | None = None) 
     if text == "uniform" and game is not None:
         return drmg.Policy.uniform(game.layout)
     path = Path(text)
-    if path.is_dir() and not _is_table(text):
+    if path.is_dir() and not is_table_file(text):
         path = path / RUN if (path / RUN).exists() else path / POLICY
     if not path.exists():
         more = ", or uniform" if game is not None else ""

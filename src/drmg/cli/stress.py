@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import drmg
 from drmg.cli import options
+from drmg.cli.balls import ball_from
 from drmg.cli.describing import game_fields, game_lines, without_rounding_error
 from drmg.cli.folder import claim, finish
 from drmg.cli.options import flag
-from drmg.cli.parsing import ball_from, numbers
+from drmg.cli.parsing import numbers
 from drmg.cli.printing import paragraph, table
 from drmg.cli.sources import open_game, open_policy
 from drmg.cli.waiting import working
@@ -19,9 +20,12 @@ from drmg.cli.waiting import working
 if TYPE_CHECKING:
     from drmg.planning.stress import Stress
 
-TABLE, TRANSITIONS, FIGURE = "stress.csv", "transitions.csv", "stress.png"
+TABLE = "stress.csv"
+TRANSITIONS = "transitions.csv"
+FIGURE = "stress.png"
 # Transitions shown for each agent. The file holds all.
-_IN_TEXT, _IN_JSON = 3, 20
+_IN_TEXT = 3
+_IN_JSON = 20
 
 
 def stress(
@@ -32,20 +36,27 @@ def stress(
     kl: options.Kl = None,
     chi_square: options.ChiSquare = None,
     contamination: options.Contamination = None,
+    own_ball: options.OwnBall = None,
+    radius: options.Radius = None,
+    ball_changes: options.BallSettings = None,
     radii: Annotated[str | None, flag("The radii to try (default: 0 to twice the ball's).", "R,R,...")] = None,
     equilibrium: options.Equilibrium = "cce",
     horizon: options.Horizon = None,
     initial: options.Initial = None,
+    terminal: options.Terminal = None,
+    fixed_rewards: options.FixedRewards = False,
     discount: options.Discount = None,
     out: options.Out = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a policy fares as the radius grows, and what hurts it most."""
     claim(out, (TABLE, TRANSITIONS, FIGURE))
-    ball = ball_from(tv, support, kl, chi_square, contamination, None)
+    ball = ball_from(
+        support, radius, ball_changes, tv=tv, kl=kl, chi_square=chi_square, contamination=contamination, ball=own_ball
+    )
     listed = None if radii is None else numbers("--radii", radii)
     with working():
-        game = open_game(source, horizon, initial, discount)
+        game = open_game(source, horizon, initial, discount, terminal, fixed_rewards)
         result = drmg.stress(game, open_policy(policy, game), ball, listed, equilibrium)
     summary = {**game_fields(game), "ball": repr(ball), "equilibrium": result.equilibrium}
     summary |= {"table": result.table.to_dict("records"), "transitions": None}

@@ -30,7 +30,8 @@ def sweep(
         note("Interrupted. Finished runs are kept: give the same command again to go on.")
         raise typer.Exit(130) from None
     failures = results.failures[["run", "game", "algorithm", "ball", "radii", "seed", "error"]].to_dict("records")
-    total, ran = len(results.runs), results.ran
+    total = len(results.runs)
+    ran = results.ran
     kept = total - ran - len(failures)
     lines = [f"{total:,} runs: {ran:,} done now, {kept:,} done earlier, {len(failures):,} failed."]
     lines += [f"Skipped: {reason}." for reason in results.skipped]

@@ -65,5 +65,6 @@ def _line_reporter(unit: str) -> Report:
 
 
 def _status(done: int, budget: int, unit: str, figures: Mapping[str, float]) -> str:
-    shown = [f", {name} {number(figures[name])}" for name in ("certificate", "width", "gap") if name in figures]
-    return f"{done:,} of at most {budget:,} {unit}{''.join(shown[:1])}"
+    name = next((name for name in ("certificate", "width", "gap") if name in figures), None)
+    shown = "" if name is None else f", {name} {number(figures[name])}"
+    return f"{done:,} of at most {budget:,} {unit}{shown}"

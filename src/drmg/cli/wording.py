@@ -1,42 +1,37 @@
-"""The library's advice names Python keywords. On the command line it should name flags."""
+"""The library's messages hold Python arguments as data. The command shows its flags in their place."""
 
-import re
+from collections.abc import Container
 
-_PHRASES = {
-    'TV(radius, support="nominal") or KL': "--support nominal or --kl",
-    "use TV(0)": "use --tv 0",
-    "stationary=False": "--by-step",
-    "stationary=True": "--stationary",
-    "(states)": "(--states)",
-    "(actions)": "(--actions)",
-    "needs a horizon": "needs a horizon (--horizon)",
-    'drmg.learn_generative(algorithm="q-ftrl")': "drmg learn --algorithm q-ftrl",
-    "drmg.learn_generative,": "--samples,",
-    "drmg.evaluate's": "drmg evaluate's",
-    "(drmg.learn)": "(a game or an environment, without --samples)",
-    "(drmg.learn_generative)": "(a game, with --samples)",
-    "(drmg.learn_offline)": "(a log table in place of the game)",
-    "drmg.learn ": "drmg learn ",
+from drmg.model.errors import Argument, Message
+
+_ACCESS = {
+    "online": "a game or an environment, without --samples",
+    "generative": "a game, with --samples",
+    "offline": "a log table in place of the game",
 }
-_COMPOUND = "min_probability|fixed_rewards|noisy_rewards|reward_range|target_gap|bonus_scale"
-_PLAIN = "states|actions|horizon|initial|discount|episodes|samples|confidence|objective|log|radii"
-_ADVICE = re.compile(
-    r"(?<!\w)'[^']*'"  # a user's label, which stays as it is
-    r"|(?:its settings|the keys) are .*"  # names for --set, or in a study file
-    rf"|(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
-    rf"|(?<![\w/-])(?P<keyword>(?:{_COMPOUND})(?![\w/]|\.\w)|(?:{_PLAIN})(?==))"
-    r"(?:=(?:True|\((?P<pair>[^()]*)\)|(?P<number>\d(?:[\w.-]*\w)?))?)?"
-)
 
 
-def in_flags(text: str) -> str:
-    return _ADVICE.sub(_as_flag, text)
+def in_flags(message: object, flags: Container[str] | None = None) -> str:
+    """`message` is text, an error or a warning. An argument that is not among `flags`, if given, stays as it is."""
+    return "".join(part if isinstance(part, str) else _as_flag(part, flags) for part in Message(message).parts)
 
 
-def _as_flag(found: re.Match[str]) -> str:
-    if found["phrase"]:
-        return _PHRASES[found["phrase"]]
-    if not found["keyword"]:
-        return found[0]
-    value = (found["pair"] or found["number"] or "").replace(" ", "")
-    return f"--{found['keyword'].replace('_', '-')} {value}".strip()
+def flag_name(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _as_flag(argument: Argument, flags: Container[str] | None) -> str:
+    value = argument.value
+    if argument.name == "command":
+        return f"drmg {value}"
+    if argument.name == "access":
+        return _ACCESS[str(value)]
+    if flags is not None and argument.name not in flags:
+        return str(argument)
+    if argument.name == "stationary" and value is False:
+        return "--by-step"
+    if value is None or value is True:
+        return flag_name(argument.name)
+    numbers = value if isinstance(value, tuple) else (value,)
+    written = ",".join(f"{each:g}" if isinstance(each, float) else str(each) for each in numbers)
+    return f"{flag_name(argument.name)} {written}"

@@ -51,7 +51,12 @@ def build_game(name: str, /, **parameters: Any) -> MarkovGame:
     entry = GAMES[one_of("the game", name, GAMES)]
     for unknown in sorted(parameters.keys() - entry.parameters.keys()):
         raise DrmgError(f"{name} has no parameter {unknown!r}; it takes {', '.join(entry.parameters) or 'none'}")
-    return entry.builder(**parameters)
+    try:
+        return entry.builder(**parameters)
+    except DrmgError as error:
+        # As plain text, a game's `states` or `seed` cannot pass for the learner's argument of that name.
+        error.args = (str(error),)
+        raise
 
 
 def parse_game(text: str) -> tuple[str, dict[str, Any]]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices
 from drmg.model.coded import Coded, distinct
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, Message
 from drmg.model.frames import SOLE_AGENT
 from drmg.model.labels import Label, ending_label, fold_name, in_table_order, label_key, plain_label, spelling
 
@@ -280,7 +280,7 @@ def naming_source(frame: object) -> Iterator[None]:
     except DrmgError as error:
         source = frame.attrs.get("source") if isinstance(frame, pd.DataFrame) else None
         if source and not str(error).startswith(f"{source}: "):
-            error.args = (f"{source}: {error}",)
+            error.args = (Message(f"{source}: ", error),)
         raise
 
 

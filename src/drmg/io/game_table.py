@@ -14,7 +14,7 @@ from drmg.kernels.arrays import Flags, Ints, indices
 from drmg.model import limits
 from drmg.model.coded import Coded, game_from_row_numbers, layout_from_codes, refuse_missing_rows
 from drmg.model.dense import refuse_terminal_reward, terminal_flags
-from drmg.model.errors import DrmgError, tell_user
+from drmg.model.errors import Argument, DrmgError, Message, tell_user
 from drmg.model.game import MarkovGame, start_distribution
 from drmg.model.labels import Label, ending_label, label_text, some_labels
 from drmg.model.layout import Layout, check_size
@@ -51,7 +51,11 @@ def game_from_table(
             first = state.codes if step is None else state.codes[step == 0]
             initial = state.labels[state.codes[0] if state.codes[0] in first else first[0]]
             if (first != first[0]).any():
-                guesses.append(f"Play starts in {initial!r}, the first row's state; give initial= to choose.")
+                guesses.append(
+                    Message(
+                        f"Play starts in {initial!r}, the first row's state; give ", Argument("initial"), " to choose."
+                    )
+                )
         starts = start_distribution(layout, initial) > 0
         known = np.zeros(len(starts), bool) if terminal is None else terminal_flags(layout.states, terminal)
         _refuse_rewards_of(known, state, rewards, probability)
@@ -87,7 +91,7 @@ def game_from_table(
     guesses += _possible_typos(game)
     if guesses:
         source = frame.attrs.get("source")
-        tell_user((f"{source}: " if source else "") + " ".join(guesses))
+        tell_user(Message(f"{source}: " if source else "", Message.sentences(guesses)))
     return game
 
 
@@ -96,7 +100,9 @@ def steps_and_horizon(columns: Columns, horizon: int | None) -> tuple[Ints | Non
     if "step" not in columns:
         if horizon is None:
             raise DrmgError(
-                f"the {columns.kind} has no step column, so it needs a horizon: the number of decisions in an episode"
+                f"the {columns.kind} has no step column, so it needs a horizon: give ",
+                Argument("horizon"),
+                ", the number of decisions in an episode",
             )
         return None, horizon
     step = columns.whole_numbers("step", limits.MOST_STEPS)
@@ -151,7 +157,9 @@ def _inferred_terminal(layout: Layout, known: Flags, *, refused: bool) -> tuple[
     positions = np.flatnonzero(layout.terminal & ~known[: len(layout.states)])
     labels = tuple(layout.states[position] for position in positions.tolist())
     if labels and refused:
-        raise DrmgError(f"{_with_likely_original(labels, layout)} has no rows, and is not listed under terminal=")
+        raise DrmgError(
+            f"{_with_likely_original(labels, layout)} has no rows, and is not listed under ", Argument("terminal")
+        )
     return labels
 
 
@@ -161,8 +169,12 @@ def _possible_typos(game: MarkovGame) -> list[str]:
     sentences = []
     if game.inferred_terminal:
         sentences.append(
-            f"Taken as terminal, since the table has no rows for them: "
-            f"{_with_likely_original(game.inferred_terminal, layout)}. List them under terminal= if that is right."
+            Message(
+                "Taken as terminal, since the table has no rows for them: "
+                f"{_with_likely_original(game.inferred_terminal, layout)}. List them under ",
+                Argument("terminal"),
+                " if that is right.",
+            )
         )
     outcomes_of_state = np.diff(game.outcome_start[layout.row_start[:: layout.layers]])
     origin = np.repeat(np.arange(len(layout.states), dtype=np.int32), outcomes_of_state)

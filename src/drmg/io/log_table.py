@@ -14,7 +14,7 @@ from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices
 from drmg.model import limits
 from drmg.model.coded import Coded, distinct
 from drmg.model.environment import rounding_of
-from drmg.model.errors import ContradictionError, DrmgError
+from drmg.model.errors import Argument, ContradictionError, DrmgError, Message
 from drmg.model.labels import Label
 from drmg.model.layout import check_size
 
@@ -50,7 +50,7 @@ class Log:
         return self.columns.place(entry if self.order is None else self.order[entry])
 
     def refuse(self, entry: Any, problem: str) -> NoReturn:
-        raise ContradictionError(f"{self.place(entry)}: {problem}")
+        raise ContradictionError(f"{self.place(entry)}: ", problem)
 
     @property
     def cut_short(self) -> int:
@@ -69,8 +69,10 @@ class Log:
             entry, agent = np.argwhere(outside)[0]
             self.refuse(
                 entry,
-                f"{self.agents[agent]} got {self.rewards[entry, agent]}, "
-                f"which contradicts reward_range=({low[agent]:g}, {high[agent]:g})",
+                Message(
+                    f"{self.agents[agent]} got {self.rewards[entry, agent]}, which contradicts ",
+                    Argument("reward_range", (low[agent], high[agent])),
+                ),
             )
         return replace(self, rewards=np.clip(self.rewards, low, high))
 

@@ -53,7 +53,7 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     except UnicodeDecodeError:
         raise DrmgError(f"{file}: {NOT_UTF8}") from None
     except DrmgError as error:
-        raise type(error)(f"{file}: {error}") from None
+        raise type(error)(f"{file}: ", error) from None
     except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
         raise DrmgError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from None
     frame.attrs["source"] = str(file)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices, starts_of
 from drmg.model import limits
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 from drmg.model.labels import Label, LabelIndex, checked_labels
 from drmg.model.layout import Layout, check_size
 
@@ -50,7 +50,9 @@ def rows_from_arrays(
     state_count, *action_counts = moves.shape[1:-1]
     layers = max(len(moves), pay.shape[1])
     if horizon is None and layers == 1:
-        raise DrmgError("the game needs a horizon: the number of decisions in an episode")
+        raise DrmgError(
+            "the game needs a horizon: give ", Argument("horizon"), ", the number of decisions in an episode"
+        )
     horizon = check_size(layers if horizon is None else horizon, state_count, len(pay))
     if {len(moves), pay.shape[1]} - {1, horizon}:
         raise DrmgError(f"the horizon is {horizon}, but the arrays hold {len(moves)} and {pay.shape[1]} steps")
@@ -81,7 +83,7 @@ def rows_from_arrays(
     )
     if not layout.present.all():
         node = int(layout.present.argmin())
-        raise DrmgError(f"{layout.describe_node(node)} has no legal actions; list it under terminal=")
+        raise DrmgError(f"{layout.describe_node(node)} has no legal actions; list it under ", Argument("terminal"))
     _refuse_terminal_rewards(layout, moves, pay)
     if np.isneginf(_stored(pay)).any():
         layout = _without_forbidden_actions(layout, moves, pay)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from drmg.kernels.arrays import Floats
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 from drmg.model.labels import Label
 from drmg.model.layout import Legal
 from drmg.model.limits import LARGEST_REWARD
@@ -35,7 +35,9 @@ def checked_reward_range(reward_range: object, agents: int) -> Floats:
     except (TypeError, ValueError):
         pairs = np.full((1, 2), np.nan)
     if np.isscalar(reward_range) or not (np.abs(pairs) <= LARGEST_REWARD).all() or (pairs[:, 0] > pairs[:, 1]).any():
-        raise DrmgError(f"reward_range must be (lowest, highest), two finite numbers, not {reward_range!r}")
+        raise DrmgError(
+            Argument.bare("reward_range"), f" must be (lowest, highest), two finite numbers, not {reward_range!r}"
+        )
     return np.array(pairs.T, order="C")
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, indices, ints, runs
 from drmg.model import limits
 from drmg.model.dense import numeric_array, rows_from_arrays
-from drmg.model.errors import ContradictionError, DrmgError, flag, real_number
+from drmg.model.errors import Argument, ContradictionError, DrmgError, flag, real_number
 from drmg.model.frames import action_columns, agent_columns, label_column, to_frame
 from drmg.model.labels import Label, label_key
 from drmg.model.layout import Layout
@@ -303,7 +303,9 @@ def _with_reward_rule(game: MarkovGame, fixed_rewards: bool | None) -> MarkovGam
         given = game.possible().joined(impossible)
         differs = (given.reward != game.reward[game.outcome_start[given.row]]).any(axis=1)
         place = game.layout.describe_row(given.row[differs.argmax()])
-        raise ContradictionError(f"the outcomes of {place} differ in reward, which contradicts fixed_rewards=True")
+        raise ContradictionError(
+            f"the outcomes of {place} differ in reward, which contradicts ", Argument("fixed_rewards", True)
+        )
     if fixed_rewards or not len(impossible.row):
         impossible = Transitions.none(game.reward.shape[1])
     else:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, indices
 from drmg.model.dense import legal_masks, terminal_flags
 from drmg.model.environment import checked_reward_range, named_actions, rounding_of
-from drmg.model.errors import ContradictionError, DrmgError, flag, real_number, whole_number
+from drmg.model.errors import Argument, ContradictionError, DrmgError, flag, real_number, whole_number
 from drmg.model.game import start_distribution
 from drmg.model.labels import Label
 from drmg.model.layout import Layout, Legal, check_size
@@ -101,7 +101,8 @@ class Simulator:
                 draw, agent = np.argwhere(outside)[0]
                 raise ContradictionError(
                     f"{self._describe(step, states[draw], actions[draw])} paid agent {self.layout.agents[agent]} "
-                    f"{rewards[draw, agent]}, which contradicts reward_range=({low[agent]:g}, {high[agent]:g})"
+                    f"{rewards[draw, agent]}, which contradicts ",
+                    Argument("reward_range", (low[agent], high[agent])),
                 )
             rewards = np.clip(rewards, low, high)
         return indices(following), rewards

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from drmg.kernels.arrays import Floats, floats
-from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, whole_number
+from drmg.model.errors import Argument, DrmgError, Message, UnknownStateError, step_to_act, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.labels import Label
 from drmg.model.layout import Layout
@@ -106,8 +106,9 @@ def known_game(game: object) -> MarkovGame:
     if isinstance(game, LinearGame):
         raise DrmgError("this needs a ball around each row, and a linear game's surround its factors; see tabular()")
     if not isinstance(game, MarkovGame):
-        hint = "load it with drmg.load_game" if isinstance(game, str) else "use drmg.learn on a live environment"
-        raise DrmgError(f"this needs a MarkovGame, whose dynamics are known, not a {type(game).__name__}; {hint}")
+        live = Message("use ", Argument("command", "learn", "drmg.learn"), " on a live environment")
+        hint = "load it with drmg.load_game" if isinstance(game, str) else live
+        raise DrmgError(f"this needs a MarkovGame, whose dynamics are known, not a {type(game).__name__}; ", hint)
     return game
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from drmg.kernels.arrays import Floats, Ints, floats, ints, runs
-from drmg.model.errors import DrmgError, real_number
+from drmg.model.errors import Argument, DrmgError, real_number
 from drmg.model.frames import action_columns, label_column
 from drmg.model.game import MarkovGame
 from drmg.model.policy import Policy, TabularPolicy
@@ -88,7 +88,9 @@ def _resized(ball: Ball, own: Floats, radius: float) -> Ball:
 def _radii(ball: Ball, own: float, given: Any) -> list[float]:
     if given is None:
         if own == 0:
-            raise DrmgError(f"{ball!r} sets no scale to stress at: give it a positive radius, or list radii=")
+            raise DrmgError(
+                f"{ball!r} sets no scale to stress at: give it a positive radius, or list ", Argument("radii")
+            )
         given = [
             own if times == 1 else min(float(f"{times * own:.12g}"), ball.largest_radius) for times in _DEFAULT_RADII
         ]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError, Message
 from drmg.model.user_code import name_of, user_object
 
 ENTRY_POINTS = {"online": "drmg.learn", "generative": "drmg.learn_generative", "offline": "drmg.learn_offline"}
@@ -83,12 +83,16 @@ def find_algorithm(algorithm: object, access: str, ball: object, *, linear: bool
     named = listings_of(algorithm)
     fitting = [each for each in named if each.access == access]
     if not fitting:
-        needs = " or ".join(f"{each.access} access ({ENTRY_POINTS[each.access]})" for each in named)
-        problem = f"{named[0].name} needs {needs}" if named else f"there is no algorithm {algorithm!r}"
-        raise DrmgError(f"{problem}; the {access} algorithms are {', '.join(each.name for each in offered)}")
+        needs = [part for each in named for part in (" or ", _access_wording(each.access))]
+        problem = Message(f"{named[0].name} needs ", *needs[1:]) if named else f"there is no algorithm {algorithm!r}"
+        raise DrmgError(problem, f"; the {access} algorithms are {', '.join(each.name for each in offered)}")
     balls = fitting[0].balls
     if balls and not {kind.__name__ for kind in type(ball).__mro__} & set(balls):
         raise DrmgError(f"{fitting[0].name} takes only {' and '.join(balls)} balls, not {ball!r}")
     if not balls and hasattr(ball, "refusal"):
         raise ball.refusal()
     return fitting[0]
+
+
+def _access_wording(access: str) -> Message:
+    return Message(f"{access} access (", Argument("access", access, ENTRY_POINTS[access]), ")")

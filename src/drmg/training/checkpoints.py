@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from drmg.io.archive import reading
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 from drmg.training.algorithm import Algorithm
 from drmg.training.run import Run
 from drmg.training.saving import load, save
@@ -65,7 +65,9 @@ def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, so
     changed = [name for name in terms | earlier if earlier.get(name, "None") != terms.get(name, "None")]
     if run.stopped == "contradiction":
         if run.log is not None:
-            raise DrmgError("cannot resume: the data contradicted an assumption; mend it, and start anew with log=")
+            raise DrmgError(
+                "cannot resume: the data contradicted an assumption; mend it, and start anew with ", Argument("log")
+            )
         if not set(changed) & set(_FACTS):
             raise DrmgError("cannot resume: the data contradicted a declared fact, so change or drop that fact")
         changed = [name for name in changed if name not in _FACTS]
@@ -79,7 +81,9 @@ def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, so
     budget = algorithm.task.budget
     if budget < getattr(run, unit):
         verb = "played" if unit == "episodes" else "drawn"
-        raise DrmgError(f"cannot resume with {unit}={budget}: the run has already {verb} {getattr(run, unit):,}")
+        raise DrmgError(
+            "cannot resume with ", Argument(unit, budget), f": the run has already {verb} {getattr(run, unit):,}"
+        )
     return run
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drmg.model.environment import Environment, Observation
-from drmg.model.errors import ContradictionError
+from drmg.model.errors import Argument, ContradictionError, Message
 from drmg.model.labels import Label
 from drmg.training.environment_copies import RandomGenerator, generators_of
 
@@ -159,12 +159,15 @@ class _RepeatCheck:
         self._coincidences += repeats[outcome] < max(repeats.values(), default=0)
         repeats[outcome] += 1
         if self._coincidences >= _COINCIDENCES_TO_REFUSE:
-            by_step = ", or pass stationary=False if only the step is" if self._stationary else ""
+            by_step = (
+                Message(", or pass ", Argument("stationary", False), " if only the step is") if self._stationary else ""
+            )
             raise ContradictionError(
                 f"joint action {action!r} in state {self._state!r} has several outcomes, yet the same actions always "
                 "gave the same episode, whatever the seed. Either the environment ignores its seed and repeats its "
                 f"luck, or outcomes depend on the step or the past. {_USE_THE_SEED}; "
-                f"otherwise add what is missing to the state{by_step}"
+                f"otherwise add what is missing to the state",
+                by_step,
             )
 
 

@@ -15,7 +15,7 @@ from drmg.io.columns import naming_source
 from drmg.io.log_layout import layout_of, listed_labels, menus_of
 from drmg.io.log_table import log_from_table
 from drmg.model.environment import Environment
-from drmg.model.errors import DrmgError, one_of, real_number, whole_number
+from drmg.model.errors import Argument, DrmgError, one_of, real_number, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.linear_game import LinearGame, is_linear
 from drmg.model.simulator import Simulator
@@ -231,7 +231,11 @@ def _episode_source(game: object, ball: Ball, seed: int, algorithm: str, *, judg
     if isinstance(game, LinearGame):
         return LinearEpisodes(game, seed, judge=judge)
     if isinstance(game, Simulator):
-        raise DrmgError(f"{algorithm} cannot play a Simulator; use drmg.learn_generative, or 'v-learning'")
+        raise DrmgError(
+            f"{algorithm} cannot play a Simulator; use ",
+            Argument("samples", python="drmg.learn_generative"),
+            ", or 'v-learning'",
+        )
     if isinstance(game, Environment):
         return LiveEpisodes(game, seed)
     raise not_playable(game)
@@ -256,7 +260,9 @@ def _start(
         raise DrmgError(f"{listing.name} learns only equilibrium {offered}, not {equilibrium!r}")
     if target_gap is not None and not kind.stops_at_target:
         raise DrmgError(
-            f"{listing.name} proves nothing about its gap, so it cannot stop at target_gap; 'certified' can"
+            f"{listing.name} proves nothing about its gap, so it cannot stop at ",
+            Argument.bare("target_gap"),
+            "; 'certified' can",
         )
     target = None if target_gap is None else real_number("target_gap", target_gap, 0.0)
     ball.check_agents(source.problem.agents)

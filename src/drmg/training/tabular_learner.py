@@ -16,7 +16,7 @@ from drmg.certificate.logged import Table, count_starts
 from drmg.kernels.arrays import floats, indices
 from drmg.model.count_layout import CountLayout
 from drmg.model.environment import listed_rewards, rounding_of
-from drmg.model.errors import ContradictionError, DrmgError, flag, whole_number
+from drmg.model.errors import Argument, ContradictionError, DrmgError, flag, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.growing import GrowingLayout
 from drmg.model.labels import Label
@@ -293,8 +293,8 @@ class TabularLearner(Algorithm):
             raise ContradictionError(f"{place} paid {paid}, but the game says {known[row].tolist()}")
         low, high = self._limits[wrong.argmax()]
         raise ContradictionError(
-            f"{place} paid {paid[wrong.argmax()]!r} at step {step} of episode {self.episodes}, "
-            f"which contradicts reward_range=({low:g}, {high:g})"
+            f"{place} paid {paid[wrong.argmax()]!r} at step {step} of episode {self.episodes}, which contradicts ",
+            Argument("reward_range", (low, high)),
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 from drmg.model.layout import Layout
 from drmg.uncertainty.ball import Ball, KernelBall, WorstCase
 
@@ -26,8 +26,11 @@ class FictitiousTV(Ball):
 
     def refusal(self) -> DrmgError:
         return DrmgError(
-            f"{self!r} is centred on a row averaged over the other agents' play, so only drmg.evaluate's values and "
-            'gains, and drmg.learn_generative(algorithm="q-ftrl"), take it; TV puts a ball around each joint action'
+            f"{self!r} is centred on a row averaged over the other agents' play, so only ",
+            Argument("command", "evaluate", "drmg.evaluate"),
+            "'s values and gains, and ",
+            Argument("command", "learn --algorithm q-ftrl", 'drmg.learn_generative(algorithm="q-ftrl")'),
+            ", take it; TV puts a ball around each joint action",
         )
 
     def worst_case(self, probabilities: ArrayLike, values: ArrayLike, agent: int | str = 0) -> WorstCase:

@@ -66,7 +66,7 @@ class RowRadii:
         try:
             return for_agents(checked_by_agent(self._name, radius, self._largest), agents)
         except DrmgError as error:
-            raise DrmgError(f"at step {step}, state {state!r}, joint action {joint_action!r}: {error}") from None
+            raise DrmgError(f"at step {step}, state {state!r}, joint action {joint_action!r}: ", error) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowRadii, (self.function, self._name, self._largest, self.scale)
