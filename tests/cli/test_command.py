@@ -222,7 +222,7 @@ def test_labels_stay_text_and_inferred_endings_are_listed(command):
         ("learn grid --tv 0.1 --algorithm absent:Mine", "cannot find the algorithm"),
         ("learn grid --tv 0.1 --seed -1", "Error: --seed must"),
         ("learn random:seed=-1 --tv 0.1", "Error: seed must"),
-        ("learn grid --tv 0.1 --algorithm mornavi --target-gap 1", "stop at --target-gap;"),
+        ("learn grid --kl 0.1 --algorithm v-learning --target-gap 1", "stop at --target-gap;"),
         ("solve grid --fictitious-tv 0.1", "drmg learn --algorithm q-ftrl"),
         ("learn grid --tv 0.1 --set colour=red", "no setting 'colour'"),
         ("learn grid --tv 0.1 --set ball=1", "--set cannot give"),

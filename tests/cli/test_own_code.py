@@ -108,10 +108,9 @@ def test_an_offline_algorithm_gets_a_certificate(command):
     ("flags", "change"),
     [
         (f"{SMALL} --kl 0.1 --episodes 60 --algorithm mine:Restless", "--set stay=0.9"),
-        ("corridor:noisy_corridor --kl 0.1 --episodes 60 --algorithm mine:Restless", "--set stay=0.9"),
         (f"{SMALL} --ball mine:Lowest --radius 0.2 --episodes 60", "--ball-set share=0.5"),
         (f"{SMALL} --tv 0.1 --episodes 60 --algorithm mornavi --set bonus=mine:flat", "--bonus-scale 2"),
-        (f"{SMALL} --kl 0.1 --episodes 60 --algorithm v-learning", "--seed 1"),
+        (f"{SMALL} --kl 0.1 --episodes 2000 --algorithm v-learning", "--seed 1"),
         ("random-linear --tv 0.1 --episodes 60 --algorithm dr-cce-lsi", "--seed 1"),
         (f"{SMALL} --contamination 0.1 --samples 2000 --algorithm q-ftrl", "--seed 1"),
         (f"{SMALL} --tv 0.1 --samples 2000", "--seed 1"),
@@ -134,6 +133,16 @@ def test_a_resumed_run_ends_as_one_that_never_stopped(flags, change, command, mo
     assert "cannot resume" in command(f"{line} parts --resume {change}", 1).err
     assert command(f"{line} parts --resume").json == whole == json.loads(Path("parts/summary.json").read_text())
     pd.testing.assert_frame_equal(pd.read_csv("parts/history.csv"), pd.read_csv("whole/history.csv"))
+
+
+def test_an_algorithm_goes_on_in_a_live_environment(command):
+    line = "learn corridor:noisy_corridor --kl 0.1 --algorithm mine:Restless --out run --resume --json"
+    command(f"{line} --episodes 20")
+    before = pd.read_csv("run/log.csv")
+    answer = command(f"{line} --episodes 50").json
+    after = pd.read_csv("run/log.csv")
+    assert (after["episode"].nunique(), len(after)) == (50, answer["samples"])
+    pd.testing.assert_frame_equal(after.head(len(before)), before)
 
 
 def test_the_bonus_is_the_users(command):

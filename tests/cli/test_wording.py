@@ -52,6 +52,7 @@ def test_an_agent_named_like_an_argument_keeps_its_name(command):
     assert " target_gap got 5.0, which contradicts --reward-range 0,1" in refused
 
 
+@pytest.mark.filterwarnings("always::drmg.model.errors.DrmgWarning")
 @pytest.mark.parametrize("labels", [("a", "b", "it's initial=2"), ("1", "2", "3"), ("a", "b", "3")])
 def test_flags_settle_the_notes_on_a_table(labels, command):
     Path("game.csv").write_text(TABLE.format(*labels))

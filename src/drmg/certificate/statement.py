@@ -26,6 +26,11 @@ class Certificate:
     explanation: str  # why the gap is still wide and what would close it; empty if it met its target
     conditions: tuple[str, ...] = ()  # the assumptions that narrow the claim, which therefore stand in its sentence
 
+    def __post_init__(self) -> None:
+        # A loaded certificate then has the same types as a new one, whose advice holds arguments.
+        object.__setattr__(self, "explanation", Message(self.explanation))
+        object.__setattr__(self, "assumptions", tuple(map(Message, self.assumptions)))
+
     @property
     def statement(self) -> str:
         """The certificate as one sentence, with each figure rounded to the safe side."""

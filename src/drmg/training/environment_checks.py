@@ -166,7 +166,7 @@ class _RepeatCheck:
                 f"joint action {action!r} in state {self._state!r} has several outcomes, yet the same actions always "
                 "gave the same episode, whatever the seed. Either the environment ignores its seed and repeats its "
                 f"luck, or outcomes depend on the step or the past. {_USE_THE_SEED}; "
-                f"otherwise add what is missing to the state",
+                "otherwise add what is missing to the state",
                 by_step,
             )
 
