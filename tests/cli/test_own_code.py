@@ -23,7 +23,7 @@ class Lowest(drmg.Ball):
 
     def __init__(self, radius, share=1.0):
         super().__init__(radius)
-        self.share = share
+        self.share = np.array(share)
 
     def worst_distribution(self, row, radius):
         lowest = np.arange(len(row.values)) == row.values.argmin()

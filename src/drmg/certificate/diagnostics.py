@@ -26,7 +26,7 @@ def diagnose(empirical: EmpiricalGame, policy: TabularPolicy, gap: float) -> lis
     for name in named[::-1]:
         if len(named) > 1 and _gap_without(empirical, policy, set(named) - {name}) - least < _NOTICEABLE * gap:
             named.remove(name)
-    sentences = [doubts[name] for name in named]
+    sentences: list[str] = [doubts[name] for name in named]
     if least >= _NOTICEABLE * gap or not named:
         sentences.append(
             f"{'The rest' if named else 'The gap'} comes from joint actions tried too few times, which more data "
@@ -35,7 +35,7 @@ def diagnose(empirical: EmpiricalGame, policy: TabularPolicy, gap: float) -> lis
     return sentences
 
 
-def _doubts(empirical: EmpiricalGame) -> dict[str, str]:
+def _doubts(empirical: EmpiricalGame) -> dict[str, Message]:
     layout, facts, doubts = empirical.layout, empirical.facts, {}
     radii = empirical.ball.largest_radii(layout)
     shifts = empirical.ball.moves_mass_freely and radii.any()

@@ -46,7 +46,7 @@ def game_from_table(
         rewards = columns.rewards(optional=columns.numbers("probability") == 0)
         probability = table_probabilities(columns, row, [following.codes, *rewards], layout.describe_row)
 
-        guesses = []
+        guesses: list[str] = []
         if initial is None:
             first = state.codes if step is None else state.codes[step == 0]
             initial = state.labels[state.codes[0] if state.codes[0] in first else first[0]]
@@ -166,7 +166,7 @@ def _inferred_terminal(layout: Layout, known: Flags, *, refused: bool) -> tuple[
 def _possible_typos(game: MarkovGame) -> list[str]:
     """A mistyped next_state makes a terminal state, and a mistyped state makes one that nothing leads to."""
     layout = game.layout
-    sentences = []
+    sentences: list[str] = []
     if game.inferred_terminal:
         sentences.append(
             Message(

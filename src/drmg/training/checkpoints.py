@@ -43,6 +43,9 @@ def terms_of(name: str, algorithm: Algorithm, source: Source, settings: Mapping[
     }
     plain = {key: each for key, each in vars(task.ball).items() if isinstance(each, str | int | float | tuple | list)}
     long: dict[str, Any] = {"ball's attributes": [sorted(plain.items())]}
+    public = {key: each for key, each in vars(task.ball).items() if key != "radius" and not key.startswith("_")}
+    if tables := {key: each for key, each in public.items() if isinstance(each, Mapping | np.ndarray)}:
+        long["ball's tables"] = [tables]
     if isinstance(task.ball.radius, RowRadii) and problem.known_layout is not None:
         long["radius of some row"] = [task.ball.radius.table(problem.layout)]
     texts = {"the game": source.kind} | {key: _text(each) for key, each in shown.items()}
@@ -90,7 +93,7 @@ def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, so
 def _from_format_1(earlier: Terms, terms: Terms, source: Source) -> Terms:
     """A format 1 run's terms as they would be written now. It knew nothing of what moved mass earns."""
     alike = [name for name, text in _written(source.format_1_terms()).items() if earlier.get(name) == text]
-    return earlier | {name: terms[name] for name in (*alike, "rewards of moved mass") if name in terms}
+    return earlier | {name: terms[name] for name in (*alike, "rewards of moved mass", "ball's tables") if name in terms}
 
 
 def _written(terms: Mapping[str, Any]) -> Terms:
