@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from drmg.io.archive import reading
-from drmg.model.errors import DrmgError
+from drmg.model.errors import Argument, DrmgError
 from drmg.training.algorithm import Algorithm
 from drmg.training.run import Run
 from drmg.training.saving import load, save
@@ -43,6 +43,9 @@ def terms_of(name: str, algorithm: Algorithm, source: Source, settings: Mapping[
     }
     plain = {key: each for key, each in vars(task.ball).items() if isinstance(each, str | int | float | tuple | list)}
     long: dict[str, Any] = {"ball's attributes": [sorted(plain.items())]}
+    public = {key: each for key, each in vars(task.ball).items() if key != "radius" and not key.startswith("_")}
+    if tables := {key: each for key, each in public.items() if isinstance(each, Mapping | np.ndarray)}:
+        long["ball's tables"] = [tables]
     if isinstance(task.ball.radius, RowRadii) and problem.known_layout is not None:
         long["radius of some row"] = [task.ball.radius.table(problem.layout)]
     texts = {"the game": source.kind} | {key: _text(each) for key, each in shown.items()}
@@ -65,7 +68,9 @@ def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, so
     changed = [name for name in terms | earlier if earlier.get(name, "None") != terms.get(name, "None")]
     if run.stopped == "contradiction":
         if run.log is not None:
-            raise DrmgError("cannot resume: the data contradicted an assumption; mend it, and start anew with log=")
+            raise DrmgError(
+                "cannot resume: the data contradicted an assumption; mend it, and start anew with ", Argument("log")
+            )
         if not set(changed) & set(_FACTS):
             raise DrmgError("cannot resume: the data contradicted a declared fact, so change or drop that fact")
         changed = [name for name in changed if name not in _FACTS]
@@ -79,14 +84,16 @@ def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, so
     budget = algorithm.task.budget
     if budget < getattr(run, unit):
         verb = "played" if unit == "episodes" else "drawn"
-        raise DrmgError(f"cannot resume with {unit}={budget}: the run has already {verb} {getattr(run, unit):,}")
+        raise DrmgError(
+            "cannot resume with ", Argument(unit, budget), f": the run has already {verb} {getattr(run, unit):,}"
+        )
     return run
 
 
 def _from_format_1(earlier: Terms, terms: Terms, source: Source) -> Terms:
     """A format 1 run's terms as they would be written now. It knew nothing of what moved mass earns."""
     alike = [name for name, text in _written(source.format_1_terms()).items() if earlier.get(name) == text]
-    return earlier | {name: terms[name] for name in (*alike, "rewards of moved mass") if name in terms}
+    return earlier | {name: terms[name] for name in (*alike, "rewards of moved mass", "ball's tables") if name in terms}
 
 
 def _written(terms: Mapping[str, Any]) -> Terms:
