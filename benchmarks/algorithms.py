@@ -8,10 +8,12 @@ import numpy as np
 from common import fastest, heading, line, one_thread, run_parts, soccer
 
 import drmg
-from drmg.training.sampling import sampler_of
+from drmg.training.draws import draw_source
 
-TARGET, SEEDS = 0.1, range(3)
-TV, KL = drmg.TV(0.1), drmg.KL(0.1)
+TARGET = 0.1
+SEEDS = range(3)
+TV = drmg.TV(0.1)
+KL = drmg.KL(0.1)
 # The published bonuses are too large to learn within these budgets. Steps share counts, as they do for the others.
 OPTIMISTIC = {"bonus_scale": 1e-4, "stationary": True}
 
@@ -47,8 +49,10 @@ def patrol():
 
     A load that gets through raises the stock and the stakes. A catch lowers them, and at no stock ends the game.
     """
-    worth, watch = np.array([1.0, 0.5, 0.2]), np.array([0.9, 0.7, 0.5])
-    transitions, rewards = np.zeros((5, 3, 3, 5)), np.zeros((2, 5, 3, 3))
+    worth = np.array([1.0, 0.5, 0.2])
+    watch = np.array([0.9, 0.7, 0.5])
+    transitions = np.zeros((5, 3, 3, 5))
+    rewards = np.zeros((2, 5, 3, 3))
     for stock, guard, route in np.ndindex(4, 3, 3):
         caught = watch[route] if guard == route else 0.05
         transitions[stock, guard, route, stock - 1] += caught
@@ -73,7 +77,8 @@ def log_of(game, episodes, seed):
 
 def job_for(entry, game, samples, seed):
     """A run on a budget of about `samples`. A log is of uniform play, and is drawn before the clock starts."""
-    settings, episodes = {"algorithm": entry.algorithm, **(entry.settings or {})}, max(1, samples // game.horizon)
+    settings = {"algorithm": entry.algorithm, **(entry.settings or {})}
+    episodes = max(1, samples // game.horizon)
     if entry.access == "offline":
         facts = {"horizon": game.horizon, "reward_range": (game.reward.min(), game.reward.max())}
         actions = dict(zip(game.agents, map(list, game.actions), strict=True))
@@ -96,7 +101,8 @@ def largest_budget(entry, game):
 def ladder(entry, game):
     """(rungs, 3): the median samples, gap and seconds of fresh runs, on budgets that double."""
     fewest = {"dr-nvi": game.layout.row_count, "q-ftrl": game.horizon * game.layout.options.sum()}
-    samples, rungs = int(fewest.get(entry.algorithm, 64)), []
+    samples = int(fewest.get(entry.algorithm, 64))
+    rungs = []
     job_for(entry, game, samples, 0)()
     while samples <= largest_budget(entry, game):
         results = []
@@ -158,26 +164,29 @@ def allocation():
         games = [drmg.load_game("random", seed=seed, terminal=ball.moves_mass_freely) for seed in range(30)]
         for target in (0.25, 0.1):
             report("random", ball, target, [needed(game, ball, target, k, 10**7) for k, game in enumerate(games)])
-    game, ball = soccer(8), drmg.TV(0.05)
+    game = soccer(8)
+    ball = drmg.TV(0.05)
     for name, facts in (("soccer", {}), ("soccer, min_probability=0.25", {"min_probability": 0.25})):
         report(name, ball, 0.1, [needed(game, ball, 0.1, seed, 10**8, **facts) for seed in range(2)])
 
 
 def drawing(source, samples):
     """Only draw, evenly from all rows."""
-    sampler = sampler_of(source, 0)
+    sampler = draw_source(source, drmg.KL(0.1), 0, judge=False)
     rows = np.arange(sampler.problem.layout.row_count)
     amounts = np.full(len(rows), max(1, 2**15 // len(rows)))
     while sampler.samples < samples:
-        sampler.draw_rows(rows, amounts)
+        sampler.of_rows(rows, amounts)
 
 
 def numpy_simulator(game):
     """The same game as a user would write it. Every row must have three outcomes, and every action be legal."""
-    thresholds, (first, second) = game.probability.reshape(-1, 3).cumsum(axis=1)[:, :2], map(len, game.actions)
+    thresholds = game.probability.reshape(-1, 3).cumsum(axis=1)[:, :2]
+    (first, second) = map(len, game.actions)
 
     def function(states, actions, rng):
-        rows, uniforms = (states * first + actions[:, 0]) * second + actions[:, 1], rng.random(len(states))
+        rows = (states * first + actions[:, 0]) * second + actions[:, 1]
+        uniforms = rng.random(len(states))
         outcomes = 3 * rows + (uniforms >= thresholds[rows, 0]) + (uniforms >= thresholds[rows, 1])
         return game.next_state[outcomes], game.reward[outcomes]
 
@@ -190,7 +199,8 @@ def overhead():
     game = drmg.load_game("random")
     for entry in ENTRIES:
         budget = 10**7 if entry.access == "generative" else largest_budget(entry, game)
-        job, sources = job_for(entry, game, budget, 0), {"log" if entry.access == "offline" else "game": game}
+        job = job_for(entry, game, budget, 0)
+        sources = {"log" if entry.access == "offline" else "game": game}
         if entry.access == "generative" or entry.algorithm == "v-learning":
             sources["NumPy simulator"] = numpy_simulator(game)
         for name, source in sources.items():

@@ -83,14 +83,16 @@ def published_bonus():
 
 
 def real_size():
-    game, ball = soccer(8), drmg.TV(0.05)
+    game = soccer(8)
+    ball = drmg.TV(0.05)
     drmg.learn(game, ball, episodes=10)
     heading("Declared", "Seed", "Episodes to a certificate of 0.1", "Seconds", "True gap then", "True gap at 100,000")
     for least, seed in itertools.product((0.25, None), range(3)):
         settings = {"min_probability": least, "seed": seed, "judge": False}
         start = time.perf_counter()
         run = drmg.learn(game, ball, target_gap=0.1, episodes=3_000_000, **settings)
-        seconds, early = time.perf_counter() - start, drmg.learn(game, ball, episodes=100_000, **settings)
+        seconds = time.perf_counter() - start
+        early = drmg.learn(game, ball, episodes=100_000, **settings)
         assert run.stopped == "target"
         gaps = [drmg.evaluate(game, each.policy, ball).gap for each in (run, early)]
         line(f"min_probability={least}" if least else "nothing", seed, run.episodes, seconds, *gaps)

@@ -17,9 +17,13 @@ import numpy as np
 import drmg
 from drmg.adapters import from_gymnasium, from_openspiel, from_pettingzoo, to_pettingzoo
 
-SOCCER_HORIZON, SOCCER_VALUE = 10, 0.43638483
-FORAGING_HORIZON, FORAGING_EPISODES, FRESH_EPISODES = 5, 3_000, 1_000
-SEEDS, CERTIFIED_EPISODES = 40, 1_000
+SOCCER_HORIZON = 10
+SOCCER_VALUE = 0.43638483
+FORAGING_HORIZON = 5
+FORAGING_EPISODES = 3_000
+FRESH_EPISODES = 1_000
+SEEDS = 40
+CERTIFIED_EPISODES = 1_000
 
 
 def cpu_seconds(work):
@@ -55,7 +59,8 @@ def openspiel_sweeps(source, states):
     """OpenSpiel's time for as many sweeps as the horizon has steps. Left to converge, it would only take longer."""
     from open_spiel.python.algorithms import lp_solver, value_iteration
 
-    solved, solve = 0, lp_solver.solve_zero_sum_matrix_game
+    solved = 0
+    solve = lp_solver.solve_zero_sum_matrix_game
 
     def counted(stage):
         nonlocal solved
@@ -92,7 +97,9 @@ def foraging():
     env = ForagingEnv(2, **levels, field_size=(3, 3), max_num_food=1, sight=3, max_episode_steps=50, force_coop=True)
     live = from_gymnasium(env, horizon=FORAGING_HORIZON, reward_range=(0, 1))
     seconds, run = cpu_seconds(lambda: drmg.learn(live, drmg.TV(0.05), episodes=FORAGING_EPISODES, seed=0))
-    rng, earned, best = np.random.default_rng(0), 0.0, 0
+    rng = np.random.default_rng(0)
+    earned = 0.0
+    best = 0
     for episode in range(FRESH_EPISODES):
         observation, _ = env.reset(seed=2**31 + episode)  # Learning uses only smaller seeds.
         players = tuple(tuple(map(int, player.position)) for player in env.players)
@@ -138,13 +145,17 @@ def certificates():
         ("intersection", drmg.TV(0.05)),
     ]
     for name, ball in cases:
-        game, failed, checked, last = drmg.load_game(name), 0, 0, []
+        game = drmg.load_game(name)
+        failed = 0
+        checked = 0
+        last = []
         for seed in range(SEEDS):
             valid = []
             for policy, certificate in live_checkpoints(game, ball, seed):
                 truth = drmg.evaluate(game, policy, ball)
                 valid.append(truth.gap <= certificate.gap + 1e-9 and (truth.values >= certificate.values - 1e-9).all())
-            failed, checked = failed + (not all(valid)), checked + len(valid)
+            failed = failed + (not all(valid))
+            checked = checked + len(valid)
             last.append((certificate.gap, truth.gap))
         bound, gap = np.median(last, axis=0)
         yield (

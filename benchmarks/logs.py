@@ -13,7 +13,9 @@ from common import heading, line
 
 import drmg
 
-BALL, HORIZON, REPEATS = drmg.TV(0.1), 10, 3
+BALL = drmg.TV(0.1)
+HORIZON = 10
+REPEATS = 3
 
 
 def game_of(states):
@@ -36,7 +38,8 @@ def measure(path, states, certifying):
         return drmg.certify(log, policy, BALL, horizon=HORIZON, reward_range=(0, 1))
 
     certify(drmg.play(game, episodes=100))
-    before, seconds = peak_megabytes(), []
+    before = peak_megabytes()
+    seconds = []
     for _ in range(REPEATS):
         start = time.perf_counter(), time.process_time()
         (certify if certifying else pd.read_csv)(path)

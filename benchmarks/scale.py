@@ -70,7 +70,8 @@ def agreement():
     worst = 0.0
     for seed, (ball, notion) in enumerate(settings):
         rng = np.random.default_rng(seed)
-        factors, rewards = rng.dirichlet(np.ones(10), 90), rng.random((2, 10, 3, 3))
+        factors = rng.dirichlet(np.ones(10), 90)
+        rewards = rng.random((2, 10, 3, 3))
         game = drmg.LinearGame(np.eye(90).reshape(10, 3, 3, 90), rewards, factors, actions=[range(3)] * 2, horizon=5)
         table = drmg.MarkovGame.from_arrays(factors.reshape(10, 3, 3, 10), rewards, horizon=5)
         joint = rng.dirichlet(np.ones(9), (5, 10)).reshape(5, 10, 3, 3)
@@ -90,12 +91,16 @@ def validity():
 
 def linear():
     """The episodes are where the mean exact gap over the games last crosses each level, on logarithmic axes."""
-    budgets, levels, games = 2 ** np.arange(3, 12), (0.03, 0.01, 0.003), 6
+    budgets = 2 ** np.arange(3, 12)
+    levels = (0.03, 0.01, 0.003)
+    games = 6
     needs = [f"Episodes to {level}" for level in levels]
     heading("States, with 10 features", "Uniform policy's gap", *needs, f"Seconds for {budgets[-1]:,} episodes")
     found = []
     for states in (100, 3_000, 100_000):
-        gaps, uniform, seconds = np.zeros(len(budgets)), 0.0, 0.0
+        gaps = np.zeros(len(budgets))
+        uniform = 0.0
+        seconds = 0.0
         for seed in range(games):
             game = drmg.load_game("random-linear", states=states, seed=seed)
             uniform += drmg.evaluate(game, drmg.Policy.uniform(game.layout), BALL).gap / games

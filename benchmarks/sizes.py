@@ -36,8 +36,11 @@ def shapes():
     heading("Game", "Floor", *BALLS, "CE", "Nash", "`evaluate`")
     for title, shape in SHAPES.items():
         game = drmg.load_game("random", **{"horizon": 10, "seed": 11, **shape})
-        matrix, ball = sparse.csr_array((game.probability, game.next_state, game.outcome_start)), drmg.TV(0.1)
-        values, policy, count = np.ones(matrix.shape[1]), drmg.solve(game, ball).policy, game.horizon * len(game.agents)
+        matrix = sparse.csr_array((game.probability, game.next_state, game.outcome_start))
+        ball = drmg.TV(0.1)
+        values = np.ones(matrix.shape[1])
+        policy = drmg.solve(game, ball).policy
+        count = game.horizon * len(game.agents)
         jobs = [(drmg.solve, game, make(radius)) for make in BALLS.values() for radius in (1e-6, 0.1, 1)]
         jobs += [(drmg.solve, game, ball, "ce"), (drmg.solve, game, ball, "nash"), (drmg.evaluate, game, policy, ball)]
         jobs.append((matrix.dot, values))
@@ -48,7 +51,8 @@ def shapes():
 
 
 def cores():
-    game, ball = drmg.load_game("random", states=100_000, horizon=10), drmg.TV(0.1)
+    game = drmg.load_game("random", states=100_000, horizon=10)
+    ball = drmg.TV(0.1)
     policy = drmg.solve(game, ball).policy
     from drmg.training.episodes import SimulatedArena
 
@@ -92,7 +96,8 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
 
         def command(text):
-            start, settings = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+            start = time.perf_counter()
+            settings = os.environ | {"NUMBA_CACHE_DIR": cache}
             subprocess.run([sys.executable, "-m", *text.split()], env=settings, capture_output=True, check=True)
             return time.perf_counter() - start
 

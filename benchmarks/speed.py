@@ -39,14 +39,16 @@ def storm_sweeps(game, sweeps):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.drn").write_text("\n".join(lines) + "\n")
         model = stormpy.build_model_from_drn[stormpy.Interval](str(Path(folder, "model.drn")))
-    goal, mode = stormpy.parse_properties(f'Pmax=? [F<={sweeps} "goal"]')[0], stormpy.UncertaintyResolutionMode.ROBUST
+    goal = stormpy.parse_properties(f'Pmax=? [F<={sweeps} "goal"]')[0]
+    mode = stormpy.UncertaintyResolutionMode.ROBUST
     return lambda: stormpy.model_checking(model, goal, uncertainty_resolution_mode=mode)
 
 
 def sweeps():
     game = drmg.load_game("random", states=10_000, actions=[10], successors=10, horizon=20)
     matrix = sparse.csr_array((game.probability, game.next_state, game.outcome_start.astype(np.int32)))
-    values, unit = np.random.default_rng(0).random(10_000), 1e9 / (20 * len(game.probability))
+    values = np.random.default_rng(0).random(10_000)
+    unit = 1e9 / (20 * len(game.probability))
     balls = [drmg.TV(0.1), drmg.KL(0.1), drmg.ChiSquare(0.1), drmg.Contamination(0.1)]
     jobs = [lambda ball=ball: drmg.solve(game, ball) for ball in balls]
     storm, *times = fastest(storm_sweeps(game, 20), *jobs)
@@ -65,7 +67,8 @@ def one_shot_games(tables):
     count, agents, *actions = tables.shape
     names = {"states": range(count), "agents": [str(k) for k in range(agents)], "actions": list(map(range, actions))}
     layout = Layout.from_masks(horizon=1, terminal=np.zeros(count, bool), **names)
-    rows, rewards = layout.row_count, np.moveaxis(tables, 1, -1).reshape(-1, agents).copy()
+    rows = layout.row_count
+    rewards = np.moveaxis(tables, 1, -1).reshape(-1, agents).copy()
     return drmg.MarkovGame.from_rows(layout, np.arange(rows + 1), np.zeros(rows, np.int32), np.ones(rows), rewards)
 
 
@@ -83,19 +86,22 @@ def by_quantecon(programs):
 
 
 def by_highs(programs):
-    solver, models = highspy.Highs(), []
+    solver = highspy.Highs()
+    models = []
     solver.setOptionValue("output_flag", False)
     solver.setOptionValue("presolve", "off")
     for welfare, lines in programs:
-        model, matrix = highspy.HighsLp(), sparse.csc_array(np.vstack([lines, np.ones(len(welfare))]))
+        model = highspy.HighsLp()
+        matrix = sparse.csc_array(np.vstack([lines, np.ones(len(welfare))]))
         model.num_row_, model.num_col_ = matrix.shape
-        model.col_cost_, model.col_lower_, model.col_upper_ = -welfare, np.zeros(len(welfare)), np.ones(len(welfare))
-        model.row_lower_, model.row_upper_ = np.r_[np.full(len(lines), -np.inf), 1], np.r_[np.zeros(len(lines)), 1]
-        model.a_matrix_.start_, model.a_matrix_.index_, model.a_matrix_.value_ = (
-            matrix.indptr,
-            matrix.indices,
-            matrix.data,
-        )
+        model.col_cost_ = -welfare
+        model.col_lower_ = np.zeros(len(welfare))
+        model.col_upper_ = np.ones(len(welfare))
+        model.row_lower_ = np.r_[np.full(len(lines), -np.inf), 1]
+        model.row_upper_ = np.r_[np.zeros(len(lines)), 1]
+        model.a_matrix_.start_ = matrix.indptr
+        model.a_matrix_.index_ = matrix.indices
+        model.a_matrix_.value_ = matrix.data
         models.append(model)
     return lambda: [(solver.passModel(model), solver.run()) for model in models]
 
@@ -143,10 +149,8 @@ def stages():
 
 
 def awkward_stages():
-    rng, shapes = (
-        np.random.default_rng(1),
-        [(2, 2), (3, 3), (5, 5), (2, 7), (10, 10), (2, 2, 2), (3, 3, 3), (4, 4, 4, 4)],
-    )
+    rng = np.random.default_rng(1)
+    shapes = [(2, 2), (3, 3), (5, 5), (2, 7), (10, 10), (2, 2, 2), (3, 3, 3), (4, 4, 4, 4)]
     heading(
         "Notion", "Games", "Faults over 1e-8 of the agent's range", "In those, the largest gain over the payoffs' size"
     )
@@ -161,8 +165,10 @@ def awkward_stages():
 
 def other_jobs():
     heading("Job", "Peer", "Peer, µs", "drmg, µs", "Times as fast")
-    rng, ball = np.random.default_rng(0), drmg.KL(0.1)
-    p, v = rng.dirichlet(np.ones(100)), rng.random(100)
+    rng = np.random.default_rng(0)
+    ball = drmg.KL(0.1)
+    p = rng.dirichlet(np.ones(100))
+    v = rng.random(100)
 
     def dual():
         def excess(tilt):
@@ -180,7 +186,8 @@ def other_jobs():
     matrix = sparse.csr_array(
         (game.probability, game.next_state, game.outcome_start), (game.layout.row_count, len(game.states))
     )
-    paid, spans = game.reward[game.outcome_start[:-1], 0], game.layout.row_start
+    paid = game.reward[game.outcome_start[:-1], 0]
+    spans = game.layout.row_start
 
     def minimax():
         values = np.zeros(len(game.states))
@@ -200,13 +207,18 @@ def quantecon_stages(payoffs, step):
     first, second = payoffs.reshape(-1, 2, 3, 3).swapaxes(0, 1)
     rows = first[:, :, None, :] - first[:, None]
     columns = second.swapaxes(1, 2)[:, :, :, None] - second[:, None]
-    gains, welfare = np.concatenate([rows, columns], axis=1).reshape(-1, 6, 9), payoffs.sum(axis=1)
-    zeros, ones, one = np.zeros(6), np.ones((1, 9)), np.ones(1)
+    gains = np.concatenate([rows, columns], axis=1).reshape(-1, 6, 9)
+    welfare = payoffs.sum(axis=1)
+    zeros = np.zeros(6)
+    ones = np.ones((1, 9))
+    one = np.ones(1)
     return np.array([linprog_simplex(w, g, zeros, ones, one).x for w, g in zip(welfare, gains, strict=True)])
 
 
 def learning():
-    game, ball, scale = drmg.load_game("random", states=20, horizon=10), drmg.TV(0.1), 1e-5
+    game = drmg.load_game("random", states=20, horizon=10)
+    ball = drmg.TV(0.1)
+    scale = 1e-5
     counts, policy, high, low = after_playing(game, ball, 5000, scale)
     recipe = counts, rewards_of(game), "tv", 0.1, 5000, scale
     # Ties between equilibria may be broken either way, so the Q values are compared under the same choices.

@@ -43,7 +43,8 @@ def seconds(cores, *arguments):
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     if len(allowed) < cores:
         sys.exit(f"this needs {cores} cores")
-    line, began = [sys.executable, "-m", "drmg", *map(str, arguments)], time.perf_counter()
+    line = [sys.executable, "-m", "drmg", *map(str, arguments)]
+    began = time.perf_counter()
     subprocess.run(line, check=True, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
     return time.perf_counter() - began
 
@@ -60,10 +61,14 @@ def cores(folder):
 class Sleepy:
     """A walk along five places, where each step takes 10 ms."""
 
-    agents, actions, horizon, reward_range = ("a", "b"), ((0, 1), (0, 1)), 4, (0.0, 1.0)
+    agents = ("a", "b")
+    actions = ((0, 1), (0, 1))
+    horizon = 4
+    reward_range = (0.0, 1.0)
 
     def reset(self, seed):
-        self.rng, self.place = random.Random(seed), 0
+        self.rng = random.Random(seed)
+        self.place = 0
         return Observation(self.place)
 
     def step(self, joint_action):

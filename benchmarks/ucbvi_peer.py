@@ -10,7 +10,8 @@ from rlberry_scool.agents.ucbvi import ucbvi
 for name in ("backward_induction_reward_sd", "backward_induction_in_place"):
     setattr(ucbvi, name, numba.njit(getattr(ucbvi, name)))
 
-rng, transitions = np.random.default_rng(0), np.zeros((20, 9, 20))
+rng = np.random.default_rng(0)
+transitions = np.zeros((20, 9, 20))
 for row in transitions.reshape(-1, 20):
     row[rng.choice(20, 3, replace=False)] = 0.1 + 0.7 * rng.dirichlet(np.ones(3))
 agent = ucbvi.UCBVIAgent(FiniteMDP(rng.random((20, 9)), transitions), horizon=10)

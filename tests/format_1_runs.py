@@ -1,11 +1,10 @@
 """The runs behind data/format-1-checkpoint-*.drmg, which release 0.1.0 saved from `interrupted`."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 
 import drmg
+from drmg.model.environment import Observation
 
 EPISODES = 400
 BALL = drmg.TV(0.1)
@@ -16,7 +15,7 @@ def random_game():
 
 
 def table_game(states):
-    low, high = states
+    high = states[1]
     lines = [
         (state, action, following, chance if following == high else 1 - chance, reward + (state == high))
         for state in states
@@ -28,7 +27,7 @@ def table_game(states):
 
 
 def seen(place, rewards):
-    return SimpleNamespace(state=(place, "road"), rewards=rewards, terminated=False, truncated=False, legal=None)
+    return Observation((place, "road"), rewards)
 
 
 class Walk:

@@ -10,7 +10,8 @@ spaces = gymnasium.spaces
 
 
 def best_return(env, horizon):
-    table, values = env.unwrapped.P, dict.fromkeys(env.unwrapped.P, 0.0)
+    table = env.unwrapped.P
+    values = dict.fromkeys(env.unwrapped.P, 0.0)
     for _ in range(horizon):
         values = {
             state: max(sum(p * (r + (0 if done else values[to])) for p, to, r, done in row) for row in rows.values())
@@ -23,7 +24,8 @@ class Gamble(gymnasium.Env):
     """One state, in which an episode may end or go on."""
 
     def __init__(self):
-        self.observation_space, self.action_space = spaces.Discrete(1), spaces.Discrete(2)
+        self.observation_space = spaces.Discrete(1)
+        self.action_space = spaces.Discrete(2)
         self.P = {0: {0: [(0.9, 0, -10.0, False), (0.1, 0, -10.0, True)], 1: [(1.0, 0, -100.0, True)]}}
         self.initial_state_distrib = [1.0]
 
@@ -41,7 +43,8 @@ class Team(gymnasium.Env):
     """Two agents share a reward for matching the state, and never finish."""
 
     def __init__(self, action_space):
-        self.observation_space, self.action_space = spaces.Dict(coin=spaces.Discrete(2)), action_space
+        self.observation_space = spaces.Dict(coin=spaces.Discrete(2))
+        self.action_space = action_space
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -88,11 +91,15 @@ def test_an_ending_in_a_state_that_also_goes_on_gets_its_own_state():
 
 def test_a_table_without_a_start_needs_one():
     env = gymnasium.make("FrozenLake-v1").unwrapped
-    expected, start = best_return(env, 9), env.initial_state_distrib
+    expected = best_return(env, 9)
+    start = env.initial_state_distrib
 
     class Bare(gymnasium.Env):
-        P, observation_space, action_space = env.P, env.observation_space, env.action_space
-        reset, step = env.reset, env.step
+        P = env.P
+        observation_space = env.observation_space
+        action_space = env.action_space
+        reset = env.reset
+        step = env.step
 
     with pytest.raises(drmg.DrmgError, match="initial="):
         from_gymnasium(Bare(), horizon=9)
@@ -123,7 +130,8 @@ def test_a_vast_table_is_refused_unread():
 
 
 def test_live_learning_agrees_with_the_table():
-    env, ball = gymnasium.make("FrozenLake-v1", desc=["SF", "HG"]), drmg.TV(0.05)
+    env = gymnasium.make("FrozenLake-v1", desc=["SF", "HG"])
+    ball = drmg.TV(0.05)
     game = from_gymnasium(env, horizon=4)
     run = drmg.learn(from_gymnasium(env, horizon=4, reward_range=(0, 1), live=True), ball, episodes=1500)
     truth = drmg.evaluate(game, run.policy, ball)
@@ -147,7 +155,9 @@ def test_a_time_limit_reported_as_termination_is_a_truncation():
     live = from_gymnasium(env, horizon=2, reward_range=(0, 1))
     for last, ended in (((0, 0), False), ((5, 5), True)):
         live.reset(1)
-        env.field[1, 1], env.players[0].position, env.players[1].position = 2, (0, 1), (1, 0)
+        env.field[1, 1] = 2
+        env.players[0].position = (0, 1)
+        env.players[1].position = (1, 0)
         live.step((0, 0))
         seen = live.step(last)
         assert (seen.terminated, seen.truncated, sum(seen.rewards)) == (ended, not ended, ended)
@@ -171,7 +181,9 @@ def test_a_live_horizon_must_fit_the_time_limit(make):
 class Harvest(gymnasium.Env):
     """Action 1 sells up, which ends the episode. What has grown is paid at the time limit, reported as termination."""
 
-    observation_space, action_space, _max_episode_steps = spaces.Discrete(2), spaces.Discrete(2), 3
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Discrete(2)
+    _max_episode_steps = 3
 
     def reset(self, *, seed=None, options=None):
         self.days = 0
@@ -198,9 +210,11 @@ def test_the_last_step_pays_in_full_and_ends_only_where_episodes_really_end():
 @pytest.mark.parametrize("name", ["Taxi-v4", "CliffWalking-v1", "FrozenLake-v1"])
 def test_any_start_has_the_tables_own_value(name):
     env = gymnasium.make(name)
-    default, count = from_gymnasium(env, horizon=9), env.observation_space.n
+    default = from_gymnasium(env, horizon=9)
+    count = env.observation_space.n
     spread = np.random.default_rng(0).dirichlet(np.ones(count))
-    last, unit = int(count - 1), np.eye(count)
+    last = int(count - 1)
+    unit = np.eye(count)
     forms = [(0, unit[0]), (str(last), unit[last]), ({5: 0.5, last: 0.5}, (unit[5] + unit[last]) / 2)]
     for initial, chances in [*forms, (spread, spread), (tuple(spread), spread)]:
         game = from_gymnasium(gymnasium.make(name), horizon=9, initial=initial)
@@ -217,7 +231,8 @@ def test_entries_of_probability_0_add_no_state_and_no_action():
     env.P = {0: {0: [(1.0, 0, 1.0, False), (0.0, 0, -5.0, True), (0.0, -1, np.nan, False)]}}
     game = from_gymnasium(env, horizon=3)
     assert (len(game.states), drmg.solve(game, drmg.TV(0)).values[0]) == (1, 3)
-    env.P[0][1], env.render_mode = [(0.0, 0, 9.0, False)], "human"
+    env.P[0][1] = [(0.0, 0, 9.0, False)]
+    env.render_mode = "human"
     assert from_gymnasium(env, horizon=3).actions == ((0,),)
 
 
@@ -266,8 +281,12 @@ def test_a_start_that_reset_does_not_use_is_not_trusted():
     env = gymnasium.make("FrozenLake-v1").unwrapped
 
     class Moved(gymnasium.Env):
-        P, observation_space, action_space = env.P, env.observation_space, env.action_space
-        reset, step, initial_state_distrib = env.reset, env.step, np.eye(16)[14]
+        P = env.P
+        observation_space = env.observation_space
+        action_space = env.action_space
+        reset = env.reset
+        step = env.step
+        initial_state_distrib = np.eye(16)[14]
 
     with pytest.raises(drmg.DrmgError, match="started in state 0"):
         from_gymnasium(Moved(), horizon=5)

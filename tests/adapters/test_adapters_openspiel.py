@@ -263,14 +263,16 @@ def test_a_large_game_of_chance_is_refused_with_few_states_met_twice():
 def test_a_python_game_may_share_its_chance_outcomes(monkeypatch):
     module = pytest.importorskip("open_spiel.python.games.iterated_prisoners_dilemma")
     source = pyspiel.load_game("python_iterated_prisoners_dilemma(max_game_length=2)")
-    expected, shared = from_openspiel(source, horizon=2), [(0, 0.875), (1, 0.125)]
+    expected = from_openspiel(source, horizon=2)
+    shared = [(0, 0.875), (1, 0.125)]
     monkeypatch.setattr(module.IteratedPrisonersDilemmaState, "chance_outcomes", lambda state: shared)
     assert same_rows(from_openspiel(source, horizon=2), expected)
 
 
 def test_a_reward_before_the_first_move_is_not_dropped(monkeypatch):
     kind = pytest.importorskip("open_spiel.python.games.iterated_prisoners_dilemma").IteratedPrisonersDilemmaState
-    source, returns = pyspiel.load_game("python_iterated_prisoners_dilemma(max_game_length=2)"), kind.returns
+    source = pyspiel.load_game("python_iterated_prisoners_dilemma(max_game_length=2)")
+    returns = kind.returns
     monkeypatch.setattr(kind, "returns", lambda state: returns(state) + 1)
     with pytest.raises(drmg.DrmgError, match="before anyone moves"):
         from_openspiel(source, horizon=2)

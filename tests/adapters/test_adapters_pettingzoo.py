@@ -16,7 +16,9 @@ class Shift(pettingzoo.ParallelEnv):
     possible_agents = ("early", "late")
 
     def __init__(self, limit=100, late_may_leave=False):
-        self.limit, self.late_may_leave, self.metadata = limit, late_may_leave, {}
+        self.limit = limit
+        self.late_may_leave = late_may_leave
+        self.metadata = {}
 
     def action_space(self, agent):
         return spaces.Discrete(2)
@@ -25,11 +27,13 @@ class Shift(pettingzoo.ParallelEnv):
         return {agent: {"action_mask": [agent == "early" or self.late_may_leave, 1]} for agent in agents}
 
     def reset(self, seed=None, options=None):
-        self.agents, self.steps = list(self.possible_agents), 0
+        self.agents = list(self.possible_agents)
+        self.steps = 0
         return dict.fromkeys(self.agents, 0), self.infos(self.agents)
 
     def step(self, actions):
-        acting, self.steps = self.agents, self.steps + 1
+        acting = self.agents
+        self.steps = self.steps + 1
         assert list(actions) == acting
         assert self.late_may_leave or actions["late"] == 1
         gone = {agent: actions[agent] == 0 for agent in acting}
@@ -53,7 +57,9 @@ class Pathfinding(pettingzoo.ParallelEnv):
         return spaces.Discrete(5)
 
     def reset(self, seed=None, options=None):
-        self.position, self.agents, self.rng = self.game.new_initial_state(), [0, 1], np.random.default_rng(seed)
+        self.position = self.game.new_initial_state()
+        self.agents = [0, 1]
+        self.rng = np.random.default_rng(seed)
         return dict.fromkeys(self.agents, str(self.position)), {}
 
     def step(self, actions):
@@ -61,7 +67,8 @@ class Pathfinding(pettingzoo.ParallelEnv):
         self.position.apply_actions([actions[0], actions[1]])
         while self.position.is_chance_node():
             self.position.apply_action(self.rng.choice(self.position.legal_actions()))
-        rewards, ended = dict(enumerate((self.position.returns() - before).round(6))), self.position.is_terminal()
+        rewards = dict(enumerate((self.position.returns() - before).round(6)))
+        ended = self.position.is_terminal()
         self.agents = [] if ended else self.agents
         return dict.fromkeys((0, 1), str(self.position)), rewards, dict.fromkeys((0, 1), ended), {}, {}
 
@@ -109,7 +116,8 @@ def connect(game):
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", GAMES)
 def test_an_exported_game_passes_pettingzoos_checks(name):
-    checks, game = pytest.importorskip("pettingzoo.test"), GAMES[name]()
+    checks = pytest.importorskip("pettingzoo.test")
+    game = GAMES[name]()
     for _ in range(10):
         checks.parallel_api_test(to_pettingzoo(game))
     env = to_pettingzoo(game)
@@ -122,8 +130,11 @@ def test_an_exported_game_passes_pettingzoos_checks(name):
 
 @pytest.mark.parametrize("name", ["masked", "worst case"])
 def test_an_exported_game_pays_its_exact_values(name):
-    game, rng, totals = GAMES[name](), np.random.default_rng(0), np.zeros((3000, 2))
-    live, plan = connect(game), drmg.solve(game, drmg.TV(0))
+    game = GAMES[name]()
+    rng = np.random.default_rng(0)
+    totals = np.zeros((3000, 2))
+    live = connect(game)
+    plan = drmg.solve(game, drmg.TV(0))
     for episode, total in enumerate(totals):
         seen = live.reset(episode)
         for step in range(game.horizon):
@@ -185,7 +196,9 @@ def test_a_live_certificate_holds_on_the_exported_game(name, stationary):
 def test_an_agent_that_leaves_is_asked_nothing_and_earns_nothing(state):
     live = from_pettingzoo(Shift(), horizon=3, reward_range=(1, 2), state=state)
     assert live.reward_range == (0, 2)
-    start, left, later = live.reset(0), live.step((0, 1)), live.step((0, 1))
+    start = live.reset(0)
+    left = live.step((0, 1))
+    later = live.step((0, 1))
     assert start.legal == ((0, 1), (1,))
     assert (left.rewards, later.rewards, later.legal) == ([2, 1], [0, 1], ((0,), (1,)))
     assert start.state != left.state == later.state == live.key({"late": 0}, ["late"])
@@ -215,7 +228,8 @@ def test_only_the_seed_decides_a_run():
 
 
 def test_a_live_key_that_is_not_markov_is_reported():
-    env, settings = Pathfinding(), {"horizon": 8, "reward_range": (-1, 200)}
+    env = Pathfinding()
+    settings = {"horizon": 8, "reward_range": (-1, 200)}
     with pytest.raises(ContradictionError, match="add what is missing"):
         drmg.learn(from_pettingzoo(env, **settings), BALL, episodes=3000)
 
@@ -240,7 +254,8 @@ def test_rock_paper_scissors_is_learned_from_observations():
 
 
 def test_a_live_environment_can_be_sent_to_another_process():
-    cloudpickle, live = pytest.importorskip("cloudpickle"), connect(masked_game())
+    cloudpickle = pytest.importorskip("cloudpickle")
+    live = connect(masked_game())
     assert cloudpickle.loads(cloudpickle.dumps(live)).reset(4) == live.reset(4)
 
 
@@ -268,7 +283,8 @@ def test_the_older_interface_is_named(method, older):
 
 @pytest.mark.filterwarnings("ignore:We recommend", "ignore:Agents have different")
 def test_an_exported_game_passes_the_checks_when_played_in_turns():
-    checks, tools = pytest.importorskip("pettingzoo.test"), pytest.importorskip("pettingzoo.utils")
+    checks = pytest.importorskip("pettingzoo.test")
+    tools = pytest.importorskip("pettingzoo.utils")
     checks.api_test(tools.parallel_to_aec(to_pettingzoo(masked_game())))
 
 

@@ -22,7 +22,8 @@ def test_it_reaches_its_target(kind, notion):
 
 
 def test_the_budget_is_kept_and_the_seed_alone_decides():
-    game, runs = drmg.load_game("random"), []
+    game = drmg.load_game("random")
+    runs = []
     for outside, seed in ((1, 3), (2, 3), (1, 4)):
         np.random.seed(outside)  # noqa: NPY002
         runs.append(drmg.learn(game, drmg.KL(0.1), episodes=777, seed=seed))
@@ -45,7 +46,8 @@ def test_the_regret_objective_loses_little():
 
 @pytest.mark.parametrize("settings", [{}, {"objective": "regret"}, {"algorithm": "mornavi", "bonus_scale": 1e-3}])
 def test_live_learning_finds_a_good_policy_and_keeps_its_log(settings):
-    game, ball = negative(3), drmg.TV(0.1)
+    game = negative(3)
+    ball = drmg.TV(0.1)
     run = drmg.learn(Live(game), ball, episodes=1500, **settings)
     assert (
         drmg.evaluate(game, run.policy, ball).gap

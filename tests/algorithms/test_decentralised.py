@@ -55,7 +55,8 @@ def fictitious_by_loops(case, joint, agent, radius, deviates):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_fictitious_game_matches_plain_loops(seed):
     case = awkward_game(seed)
-    joint, radii = random_joint(case, seed), np.random.default_rng(seed).random(len(case.legal)) * 0.6
+    joint = random_joint(case, seed)
+    radii = np.random.default_rng(seed).random(len(case.legal)) * 0.6
     check = drmg.evaluate(case.game, joint, drmg.FictitiousTV(radii))
     for agent, radius in enumerate(radii):
         value, best = (fictitious_by_loops(case, joint, agent, radius, deviates) for deviates in (False, True))
@@ -92,7 +93,9 @@ def test_nothing_treats_a_fictitious_ball_as_tv(call):
 
 
 def test_logs_refuse_a_fictitious_ball():
-    game, ball, facts = gamble(), drmg.FictitiousTV(0.1), {"horizon": 2, "reward_range": (0, 1)}
+    game = gamble()
+    ball = drmg.FictitiousTV(0.1)
+    facts = {"horizon": 2, "reward_range": (0, 1)}
     policy = drmg.Policy.uniform(game.layout)
     log = drmg.play(game, policy, episodes=200)
     for call in (lambda: drmg.certify(log, policy, ball, **facts), lambda: drmg.learn_offline(log, ball, **facts)):
@@ -131,7 +134,8 @@ def test_the_theorys_constants_learn_a_last_step():
 
 
 def test_v_learning_heeds_each_agents_radius():
-    policy, rng = v_learning(gamble(), drmg.KL([0.4, 0.0]), 20_000).policy, np.random.default_rng(0)
+    policy = v_learning(gamble(), drmg.KL([0.4, 0.0]), 20_000).policy
+    rng = np.random.default_rng(0)
     assert sum(policy.act(0, "start", rng) == ("safe", "risky") for _ in range(200)) > 180
 
 
@@ -163,7 +167,8 @@ def test_the_theorys_values_are_optimistic():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_q_ftrl_learns_the_values_of_awkward_games(seed):
-    case, ball = awkward_game(seed), Q_BALLS[seed % 2](0.3)
+    case = awkward_game(seed)
+    ball = Q_BALLS[seed % 2](0.3)
     run = q_ftrl(simulator_of(case) if seed % 3 == 0 else case.game, ball, 1_000_000)
     check = drmg.evaluate(case.game, run.policy, ball)
     assert check.gap < 0.1
@@ -172,7 +177,8 @@ def test_q_ftrl_learns_the_values_of_awkward_games(seed):
 
 def test_contaminated_mass_earns_the_lowest_reward():
     """A fair bet of ±1 for 0.2 beats nothing only if the ball spares the reward."""
-    transitions, rewards = np.full((2, 2, 2), 0.5), np.zeros((1, 1, 2, 2, 2))
+    transitions = np.full((2, 2, 2), 0.5)
+    rewards = np.zeros((1, 1, 2, 2, 2))
     rewards[..., 1, :] = 1.2, -0.8
     game = drmg.MarkovGame.from_arrays(transitions, rewards, horizon=1)
     assert q_ftrl(game, drmg.Contamination(0.4), 100_000).policy.joint[0, 0, 0] > 0.95
@@ -181,7 +187,8 @@ def test_contaminated_mass_earns_the_lowest_reward():
 
 
 def test_a_mixture_plays_its_joint_distribution():
-    policy, rng = q_ftrl(pennies(), drmg.Contamination(0.1), 3000).policy, np.random.default_rng(0)
+    policy = q_ftrl(pennies(), drmg.Contamination(0.1), 3000).policy
+    rng = np.random.default_rng(0)
     joint = np.einsum("k,hksa,hksb->hsab", policy.weights, policy.play[:, :, :, 0], policy.play[:, :, :, 1])
     assert policy.joint == pytest.approx(joint)
     for action, count in Counter(policy.act(1, 2, rng) for _ in range(4000)).items():
@@ -189,7 +196,8 @@ def test_a_mixture_plays_its_joint_distribution():
 
 
 def test_a_mixture_can_be_logged_and_certified():
-    game, ball = gamble(), drmg.Contamination(0.1)
+    game = gamble()
+    ball = drmg.Contamination(0.1)
     policy = q_ftrl(game, ball, 10_000).policy
     log = drmg.play(game, policy, episodes=500)
     assert log.equals(drmg.play(game, policy.to_policy(), episodes=500))
@@ -198,11 +206,14 @@ def test_a_mixture_can_be_logged_and_certified():
 
 
 def replay_by_recursion(case, policy, kind, radius, notion, agent, deviates):
-    visits, horizon, states = policy.visits, case.horizon, range(len(case.initial))
+    visits = policy.visits
+    horizon = case.horizon
+    states = range(len(case.initial))
 
     def lottery(step, state, index):
         """(weight, next index, each agent's play) for each batch that the index may move to."""
-        masks, draws = [mask[state] for mask in case.legal], []
+        masks = [mask[state] for mask in case.legal]
+        draws = []
         for batch in range(index):
             for entry in range(*visits.first[batch * horizon + step :][:2]):
                 if visits.state[entry] == state:
@@ -218,7 +229,8 @@ def replay_by_recursion(case, policy, kind, radius, notion, agent, deviates):
         ahead = case.discount * np.array([value(step + 1, following, index) for following in states])
         table = np.zeros(case.transitions.shape[2:-1])
         for joint in np.ndindex(*table.shape):
-            p, r = case.transitions[step, state][joint], case.rewards[agent, step, state][joint]
+            p = case.transitions[step, state][joint]
+            r = case.rewards[agent, step, state][joint]
             table[joint] = oracles.worst_value(kind, p, r + ahead, radius)
         return np.moveaxis(table, agent, 0).reshape(table.shape[agent], -1)
 
@@ -241,7 +253,9 @@ def replay_by_recursion(case, policy, kind, radius, notion, agent, deviates):
 
 @pytest.mark.parametrize("seed", range(15))
 def test_a_replay_policy_is_evaluated_as_by_recursion(seed):
-    case, kind, notion = awkward_game(seed), list(BALLS)[seed % 5], ("cce", "ce")[seed % 2]
+    case = awkward_game(seed)
+    kind = list(BALLS)[seed % 5]
+    notion = ("cce", "ce")[seed % 2]
     episodes, constants = (8, "theory") if seed % 3 == 0 else (30, "practical")
     policy = v_learning(simulator_of(case), drmg.KL(0.1), episodes, constants=constants).policy
     check = drmg.evaluate(case.game, policy, BALLS[kind](0.2), notion)
@@ -251,7 +265,8 @@ def test_a_replay_policy_is_evaluated_as_by_recursion(seed):
 
 
 def test_playing_a_replay_policy_earns_its_value():
-    case, rng = awkward_game(7, agents=2), np.random.default_rng(0)
+    case = awkward_game(7, agents=2)
+    rng = np.random.default_rng(0)
     policy = v_learning(case.game, drmg.KL(0.1), 60).policy
     totals = np.zeros((3000, 2))
     for total in totals:

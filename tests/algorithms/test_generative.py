@@ -19,7 +19,8 @@ def coin(function=None, **changes):
 
 def values_as_drawn(case, policy, ball):
     """No draw shows the reward of an outcome that cannot happen, so a simulator's game is a table without those."""
-    game, table = case.game, case.game.to_table()
+    game = case.game
+    table = case.game.to_table()
     if game.fixed_rewards:
         return drmg.evaluate(game, policy, ball).values
     settings = {"horizon": game.horizon, "discount": game.discount, "terminal": case.terminal}
@@ -30,7 +31,8 @@ def values_as_drawn(case, policy, ball):
 @pytest.mark.parametrize("algorithm", ["certified", "dr-nvi"])
 @pytest.mark.parametrize("seed", range(10))
 def test_a_simulator_is_learned_as_its_game(algorithm, seed):
-    case, ball = awkward_game(seed), list(BALLS.values())[seed % 5](0.1)
+    case = awkward_game(seed)
+    ball = list(BALLS.values())[seed % 5](0.1)
     notion = NOTIONS[seed % 3]
     for source in (case.game, simulator_of(case)):
         run = drmg.learn_generative(source, ball, samples=400_000, algorithm=algorithm, equilibrium=notion, seed=seed)
@@ -49,7 +51,8 @@ def test_a_simulator_is_learned_as_its_game(algorithm, seed):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("samples", [64, 1001, 70_001])
 def test_every_draw_is_counted_and_the_budget_holds(algorithm, samples):
-    counted, reports = Counted(coin().function), []
+    counted = Counted(coin().function)
+    reports = []
     run = drmg.learn_generative(
         coin(counted),
         ALGORITHMS[algorithm](0.1),
@@ -64,7 +67,8 @@ def test_every_draw_is_counted_and_the_budget_holds(algorithm, samples):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_the_seed_decides_the_run(algorithm):
-    game, ball = drmg.load_game("random"), ALGORITHMS[algorithm](0.1)
+    game = drmg.load_game("random")
+    ball = ALGORITHMS[algorithm](0.1)
     first, again, other = (
         drmg.learn_generative(game, ball, samples=5000, algorithm=algorithm, seed=seed).history for seed in (1, 1, 2)
     )
@@ -74,7 +78,8 @@ def test_the_seed_decides_the_run(algorithm):
 
 @pytest.mark.parametrize("algorithm", ["certified", "dr-nvi"])
 def test_the_gap_falls(algorithm):
-    game, ball = drmg.load_game("random:terminal=true,seed=3"), drmg.TV(0.1)
+    game = drmg.load_game("random:terminal=true,seed=3")
+    ball = drmg.TV(0.1)
     gaps = drmg.learn_generative(game, ball, samples=1_000_000, algorithm=algorithm).history.gap
     assert drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap > 0.5
     assert gaps.iloc[-1] < 0.01 < 0.05 < gaps.iloc[0]
@@ -96,7 +101,8 @@ def test_steps_may_keep_their_own_counts():
 
 @pytest.mark.parametrize("algorithm", ["certified", "dr-nvi"])
 def test_a_game_over_counts_is_learned_by_its_rows(algorithm):
-    game, ball = drmg.load_game("channel"), drmg.TV(0.05)
+    game = drmg.load_game("channel")
+    ball = drmg.TV(0.05)
     run = drmg.learn_generative(game, ball, samples=1_000_000, algorithm=algorithm)
     assert run.history.gap.iloc[-1] < drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap / 10
     assert run.certificate is None or run.history.gap.iloc[-1] <= run.certificate.gap
@@ -128,7 +134,8 @@ def test_aiming_halves_the_samples_on_random_games(ball, terminal):
 
 
 def test_aiming_halves_the_samples_on_soccer():
-    game, ball = drmg.load_game(reference_file("soccer.csv"), horizon=8, initial=0), drmg.TV(0.05)
+    game = drmg.load_game(reference_file("soccer.csv"), horizon=8, initial=0)
+    ball = drmg.TV(0.05)
     aimed = samples_to_certify(game, ball, 0.25, "needs", 5_000_000)
     assert aimed < np.inf
     assert samples_to_certify(game, ball, 0.25, "equal", 2 * aimed) == np.inf

@@ -23,7 +23,8 @@ def test_its_q_values_follow_the_formulas_and_its_plan_is_their_equilibrium(kind
     assert counts.sum() == 1200
     assert np.array([high, low]) == pytest.approx(np.array(expected), abs=1e-8)
     for step, state in np.ndindex(3, 5):
-        payoffs, joint = high[step, :, state].reshape(2, 3, 3), policy[step, state].reshape(3, 3)
+        payoffs = high[step, :, state].reshape(2, 3, 3)
+        joint = policy[step, state].reshape(3, 3)
         assert oracles.stage_violation(payoffs, joint, "cce") < 1e-8
         assert (payoffs * joint).sum() == pytest.approx(oracles.best_welfare(payoffs, "cce"))
 
@@ -37,7 +38,8 @@ def test_at_a_small_bonus_scale_the_gap_falls_and_regret_is_sublinear(kind, noti
         game, BALLS[kind](0.1), algorithm="mornavi", equilibrium=notion, episodes=10_000, bonus_scale=scale
     )
     history = run.history
-    early, last = history[history.episodes <= 1000].iloc[-1], history.iloc[-1]
+    early = history[history.episodes <= 1000].iloc[-1]
+    last = history.iloc[-1]
     assert last.gap < min(0.05, 0.1 * history.gap.iloc[0])
     assert np.log(last.regret / early.regret) / np.log(last.episodes / early.episodes) < 0.8
     assert last.gap == pytest.approx(drmg.evaluate(game, run.policy, BALLS[kind](0.1), notion).gap)
@@ -46,7 +48,8 @@ def test_at_a_small_bonus_scale_the_gap_falls_and_regret_is_sublinear(kind, noti
 
 
 def test_regret_is_the_sum_of_the_gaps_played():
-    game, total = drmg.load_game("random", states=3, horizon=2), 0.0
+    game = drmg.load_game("random", states=3, horizon=2)
+    total = 0.0
     learner, source = started(game, drmg.TV(0.1), 60, SCALE)
     for _ in range(60):
         total += drmg.evaluate(game, learner.result().played, drmg.TV(0.1)).gap
@@ -70,7 +73,9 @@ def test_rewards_outside_the_unit_range_are_scaled():
 
 def test_the_baseline_ignores_the_ball_and_is_judged_by_it():
     transitions = np.zeros((4, 2, 4))
-    transitions[0, 0, 2], transitions[0, 1, [1, 3]], transitions[1:, :, 3] = 1, [0.8, 0.2], 1
+    transitions[0, 0, 2] = 1
+    transitions[0, 1, [1, 3]] = [0.8, 0.2]
+    transitions[1:, :, 3] = 1
     game = drmg.MarkovGame.from_arrays(transitions, np.repeat([[[0], [1], [0.6], [0]]], 2, axis=2), horizon=2)
     settings = {"episodes": 3000, "bonus_scale": 0.02}
     runs = {name: drmg.learn(game, drmg.KL(0.3), algorithm=name, **settings) for name in ("mornavi", "multi-nash-vi")}
@@ -132,7 +137,8 @@ def test_a_users_bonus_can_restate_the_papers():
         spread = np.sqrt(logarithm * rows.variance / rows.visits) + 2 * rows.width / rows.horizon
         return spread + per_visit + rows.reward_span / np.sqrt(rows.episodes)
 
-    game, settings = drmg.load_game("random", states=3, horizon=3), {"episodes": 150, "bonus_scale": SCALE}
+    game = drmg.load_game("random", states=3, horizon=3)
+    settings = {"episodes": 150, "bonus_scale": SCALE}
     built_in, own = (drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", bonus=b, **settings) for b in (None, papers))
     assert own.history.to_numpy() == pytest.approx(built_in.history.to_numpy(), abs=1e-8)
     other = drmg.learn(game, drmg.TV(0.1), algorithm="mornavi", bonus=lambda rows: 0 * rows.visits, **settings)

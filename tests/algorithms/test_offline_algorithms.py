@@ -26,7 +26,8 @@ def bandit(**rewards):
 @pytest.mark.parametrize(("algorithm", "kind"), BALLS)
 @pytest.mark.parametrize("name", ["random:seed=5", "random:agents=3,actions=2,seed=6,terminal=true"])
 def test_the_gap_falls_as_the_log_grows(algorithm, kind, name):
-    game, ball = drmg.load_game(name), kind(0.1)
+    game = drmg.load_game(name)
+    ball = kind(0.1)
     small, large = (
         np.mean([drmg.evaluate(game, learned(game, ball, n, seed, algorithm=algorithm), ball).gap for seed in range(3)])
         for n in (100, 20_000)
@@ -37,7 +38,8 @@ def test_the_gap_falls_as_the_log_grows(algorithm, kind, name):
 
 @pytest.mark.parametrize("algorithm", ["p2m2po", "rtz-vi-lcb"])
 def test_the_theory_constants_need_more_data_but_get_there(algorithm):
-    game, ball = drmg.load_game("random", actions=2, horizon=3, seed=1), drmg.TV(0.1)
+    game = drmg.load_game("random", actions=2, horizon=3, seed=1)
+    ball = drmg.TV(0.1)
     few, many = (learned(game, ball, n, algorithm=algorithm, constants="theory") for n in (500, 200_000))
     gaps = [drmg.evaluate(game, each, ball).gap for each in (few, many, learned(game, ball, 500, algorithm=algorithm))]
     assert gaps[1] < 0.03
@@ -63,7 +65,8 @@ def test_missing_data_and_one_lucky_try_attract_nobody(algorithm, known, order):
 
 def zero_sum_game():
     rng = np.random.default_rng(4)
-    transitions, rewards = rng.dirichlet(np.full(4, 0.3), (4, 2, 3)), rng.uniform(-1, 1, (4, 2, 3))
+    transitions = rng.dirichlet(np.full(4, 0.3), (4, 2, 3))
+    rewards = rng.uniform(-1, 1, (4, 2, 3))
     return drmg.MarkovGame.from_arrays(transitions, [rewards, -rewards], horizon=3), transitions, rewards
 
 
@@ -74,13 +77,15 @@ def robust(transitions, values, radius):
 
 def matrix_value(payoff):
     rows, columns = payoff.shape
-    bounds, limit = [(0, None)] * rows + [(None, None)], np.column_stack([-payoff.T, np.ones(columns)])
+    bounds = [(0, None)] * rows + [(None, None)]
+    limit = np.column_stack([-payoff.T, np.ones(columns)])
     return -linprog([0] * rows + [-1], limit, np.zeros(columns), [[1] * rows + [0]], [1], bounds).fun
 
 
 @pytest.mark.parametrize("radius", [0.0, 0.4])
 def test_the_zero_sum_form_holds_each_agent_to_its_robust_minimax_value(radius):
-    (game, transitions, rewards), ball = zero_sum_game(), drmg.TV(radius)
+    (game, transitions, rewards) = zero_sum_game()
+    ball = drmg.TV(radius)
     minimax = []
     for own, axes in ((rewards, (0, 1, 2)), (-rewards, (0, 2, 1))):
         values = np.zeros(4)

@@ -15,24 +15,33 @@ BALL = drmg.TV(0.1)
 class Coin:
     """Three states. `chance(step, previous state, previous action)` is that of paying 1; the next state is random."""
 
-    agents, actions, horizon, reward_range = ("agent",), (("left", "right"),), 6, (0, 1)
+    agents = ("agent",)
+    actions = (("left", "right"),)
+    horizon = 6
+    reward_range = (0, 1)
 
     def __init__(self, chance, noise=0.0):
-        self.chance, self.noise = chance, noise
+        self.chance = chance
+        self.noise = noise
 
     def reset(self, seed):
-        self.rng, self.clock, self.state, self.past = np.random.default_rng(seed), 0, 0, (0, "left")
+        self.rng = np.random.default_rng(seed)
+        self.clock = 0
+        self.state = 0
+        self.past = (0, "left")
         return Observation(0)
 
     def step(self, joint_action):
         paid = abs(float(self.rng.random() < self.chance(self.clock, *self.past)) - self.noise * self.rng.random())
-        self.past, self.clock = (self.state, joint_action[0]), self.clock + 1
+        self.past = (self.state, joint_action[0])
+        self.clock = self.clock + 1
         self.state = int(self.rng.integers(3))
         return Observation(self.state, [paid])
 
 
 def log_of(environment, episodes):
-    rng, lines = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    lines = []
     for episode in range(episodes):
         state = environment.reset(episode).state
         for step in range(environment.horizon):
@@ -116,10 +125,12 @@ def test_the_predictor_is_a_probability_over_all_sequences():
 @pytest.mark.parametrize(("kinds", "width"), [(3, 2), (40, 500)])
 def test_the_predictor_matches_betting_one_step_at_a_time(kinds, width):
     rng = np.random.default_rng(0)
-    outcomes, contexts = rng.integers(kinds, size=3000, dtype=np.int32), rng.integers(width, size=3000)
+    outcomes = rng.integers(kinds, size=3000, dtype=np.int32)
+    contexts = rng.integers(width, size=3000)
     chances = np.zeros(2)
     for k, prior in enumerate((0.5, 0.5 / kinds)):
-        weights, named = np.full((width, kinds), prior), set()
+        weights = np.full((width, kinds), prior)
+        named = set()
         for outcome, group in zip(outcomes, contexts // 2, strict=True):
             unnamed = 1 if outcome in named else kinds - len(named)
             chances[k] += np.log(unnamed * weights[group, outcome] / weights[group].sum())

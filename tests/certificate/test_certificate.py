@@ -33,9 +33,12 @@ def test_the_slack_is_that_of_the_predictor_run_draw_by_draw():
 
 
 def test_a_set_misses_the_truth_no_more_often_than_allowed():
-    rng, p, misses = np.random.default_rng(1), np.array([0.6, 0.3, 0.09, 0.01]), {0.5: 0, 1e3: 0}
+    rng = np.random.default_rng(1)
+    p = np.array([0.6, 0.3, 0.09, 0.01])
+    misses = {0.5: 0, 1e3: 0}
     for _ in range(150):
-        draws, missed = rng.choice(4, 256, p=p), dict.fromkeys(misses, False)
+        draws = rng.choice(4, 256, p=p)
+        missed = dict.fromkeys(misses, False)
         for n, allowed in itertools.product((8, 16, 32, 64, 128, 256), misses):
             repeats = np.maximum(np.bincount(draws[:n], minlength=4) - 1, 0)
             slack = confidence.slacks(counted(draws[:n]).rows(1), -math.log(allowed))[0]
@@ -47,9 +50,12 @@ def test_a_set_misses_the_truth_no_more_often_than_allowed():
 @pytest.mark.parametrize("kind", BALLS)
 def test_a_rows_bound_holds_for_every_distribution_in_its_set_and_is_not_slack(kind):
     """One step from one state: the guarantee is the row's lower bound. The last outcome has not been seen."""
-    rng, pays, seen = np.random.default_rng(2), np.array([0.3, 1.0, 0.6, 0.0]), np.array([150, 100, 50, 0])
+    rng = np.random.default_rng(2)
+    pays = np.array([0.3, 1.0, 0.6, 0.0])
+    seen = np.array([150, 100, 50, 0])
     game = drmg.MarkovGame.from_arrays(np.full((4, 1, 4), 0.25), pays * np.ones((1, 1, 4, 1, 4)), horizon=1)
-    counts, outcomes = Counts(4, 1), np.repeat(np.arange(4), seen)
+    counts = Counts(4, 1)
+    outcomes = np.repeat(np.arange(4), seen)
     counts.add(np.zeros(300), outcomes, pays[outcomes, None])
     empirical = EmpiricalGame(Problem.of_game(game), counts, BALLS[kind](0.15), "cce", Facts())
     bound = empirical.bounds(drmg.Policy.uniform(game.layout)).values[0]
@@ -63,12 +69,17 @@ def test_a_rows_bound_holds_for_every_distribution_in_its_set_and_is_not_slack(k
 @pytest.mark.parametrize("kind", BALLS)
 def test_bounds_enclose_any_policy_at_every_state_and_close_on_it(kind, notion):
     for seed in range(5):
-        case, ball, rng = awkward_game([seed, 7]), BALLS[kind](0.15), np.random.default_rng(seed)
-        game, joint = case.game, random_joint(case, seed, product=notion == "nash")
-        truth, widths = drmg.evaluate(game, joint, ball, notion), []
+        case = awkward_game([seed, 7])
+        ball = BALLS[kind](0.15)
+        rng = np.random.default_rng(seed)
+        game = case.game
+        joint = random_joint(case, seed, product=notion == "nash")
+        truth = drmg.evaluate(game, joint, ball, notion)
+        widths = []
         values, deviations = np.split(truth._plan.values, 2, axis=2)
         for visits in (3, 40, 4000):
-            counts, sizes = Counts(game.layout.row_count, len(game.agents)), np.diff(game.outcome_start)
+            counts = Counts(game.layout.row_count, len(game.agents))
+            sizes = np.diff(game.outcome_start)
             draws = [
                 start + rng.choice(n, visits, p=game.probability[start : start + n])
                 for start, n in zip(game.outcome_start, sizes, strict=False)
@@ -89,7 +100,8 @@ def test_bounds_enclose_any_policy_at_every_state_and_close_on_it(kind, notion):
 def coin_game(chance=1.0, worse=0.0):
     """State 0 pays 1 and keeps play with probability `chance`. State 1 pays less, whatever is done."""
     transitions = np.zeros((2, 2, 2))
-    transitions[0], transitions[1] = [chance, 1 - chance], [0.5, 0.5]
+    transitions[0] = [chance, 1 - chance]
+    transitions[1] = [0.5, 0.5]
     return drmg.MarkovGame.from_arrays(transitions, [[[1.0, 1.0], [worse, worse]]], horizon=4)
 
 

@@ -30,7 +30,8 @@ def holds(certificate, check):
 @pytest.mark.parametrize("seed", range(6))
 def test_played_returns_match_the_exact_values(seed):
     case = awkward_game(seed)
-    joint, episodes = random_joint(case, seed), 20_000
+    joint = random_joint(case, seed)
+    episodes = 20_000
     if case.terminal:
         with pytest.raises(drmg.DrmgError, match="can start in a terminal state"):
             drmg.play(case.game, joint, episodes=episodes)
@@ -43,9 +44,11 @@ def test_played_returns_match_the_exact_values(seed):
 
 
 def test_certificates_hold_on_awkward_games():
-    checked, narrow = 0, 0
+    checked = 0
+    narrow = 0
     for seed in range(90):
-        case, notion = awkward_game(seed), NOTIONS[seed % 3]
+        case = awkward_game(seed)
+        notion = NOTIONS[seed % 3]
         # A log shows no episode that starts in a terminal state.
         game = case.game.starting_from(np.where(case.game.layout.terminal, 0, 1) / (~case.game.layout.terminal).sum())
         ball = list(BALLS.values())[seed % 5](0.05)
@@ -60,16 +63,19 @@ def test_certificates_hold_on_awkward_games():
             "states": len(game.states),
             "confidence": 0.999,
         }
-        run, other = drmg.learn_offline(log, ball, **settings), random_joint(case, seed + 1, product=True)
+        run = drmg.learn_offline(log, ball, **settings)
+        other = random_joint(case, seed + 1, product=True)
         assert holds(run.certificate, drmg.evaluate(game, run.policy, ball, notion)), seed
         other = drmg.Policy.from_joint(game.layout, other)
         assert holds(drmg.certify(log, other, ball, **settings), drmg.evaluate(game, other, ball, notion)), seed
-        checked, narrow = checked + 1, narrow + (run.certificate.gap < 0.1 * np.ptp(game.reward))
+        checked = checked + 1
+        narrow = narrow + (run.certificate.gap < 0.1 * np.ptp(game.reward))
     assert narrow > checked / 5
 
 
 def test_every_form_of_log_and_policy_gives_one_certificate(tmp_path):
-    log, policy = drmg.play(GAME, episodes=2000), drmg.solve(GAME, BALL).policy
+    log = drmg.play(GAME, episodes=2000)
+    policy = drmg.solve(GAME, BALL).policy
     expected = drmg.certify(log, policy, BALL, **KNOWN)
     shuffled = log.sample(frac=1, random_state=0)
     drmg.write_table(shuffled, tmp_path / "log.csv")
@@ -87,10 +93,13 @@ def test_every_form_of_log_and_policy_gives_one_certificate(tmp_path):
 
 @pytest.mark.parametrize("silent", ["state == 2", "state == 2 and step == 1", "step == 3"])
 def test_where_the_policy_is_silent_the_certificate_covers_any_play(silent):
-    ball, facts = drmg.TV(0), {"states": 5, "min_probability": 0.1, "fixed_rewards": True, **KNOWN}
-    log, policy = drmg.play(GAME, episodes=50_000), drmg.solve(GAME, ball).policy
+    ball = drmg.TV(0)
+    facts = {"states": 5, "min_probability": 0.1, "fixed_rewards": True, **KNOWN}
+    log = drmg.play(GAME, episodes=50_000)
+    policy = drmg.solve(GAME, ball).policy
     whole = policy.to_table()
-    cells, certificate = whole.query(silent), drmg.certify(log, whole.query(f"not ({silent})"), ball, **facts)
+    cells = whole.query(silent)
+    certificate = drmg.certify(log, whole.query(f"not ({silent})"), ball, **facts)
     gaps = []
     for first, second in np.ndindex(2, 2):
         joint = policy.joint.copy()
@@ -111,7 +120,8 @@ def test_a_state_that_nobody_acted_in_is_bounded_for_any_play():
 
 def test_declared_and_unlogged_actions():
     log = table(*[(episode, 0, "s", "stay", 0.4, "s", False) for episode in range(3000)])
-    settings, leaving = {"horizon": 1, "reward_range": (0, 1)}, pd.DataFrame({"state": ["s", "t"], "action": "leave"})
+    settings = {"horizon": 1, "reward_range": (0, 1)}
+    leaving = pd.DataFrame({"state": ["s", "t"], "action": "leave"})
     logged = drmg.learn_offline(log, drmg.TV(0), **settings).certificate
     declared = drmg.learn_offline(log, drmg.TV(0), actions=[["leave", "stay"]], **settings).certificate
     assert logged.gap < 0.02 < 0.6 <= declared.gap
@@ -209,10 +219,14 @@ def test_a_game_table_is_not_taken_for_a_log():
 
 
 def test_a_logs_agents_are_matched_by_name_in_any_case_and_never_swapped():
-    rewards, joint, ball = np.zeros((2, 1, 2, 2)), np.zeros((1, 2, 2)), drmg.TV(0)
-    rewards[:, 0, 0, 1], joint[0, 1, 0] = 1, 1
+    rewards = np.zeros((2, 1, 2, 2))
+    joint = np.zeros((1, 2, 2))
+    ball = drmg.TV(0)
+    rewards[:, 0, 0, 1] = 1
+    joint[0, 1, 0] = 1
     game = drmg.MarkovGame.from_arrays(np.ones((1, 2, 2, 1)), rewards, horizon=1, agents=["A", "B"])
-    policy, log = drmg.Policy.from_joint(game.layout, joint), drmg.play(game, episodes=400)
+    policy = drmg.Policy.from_joint(game.layout, joint)
+    log = drmg.play(game, episodes=400)
     log = log.rename(columns=str.lower).iloc[:, ::-1]
     settings = {"horizon": 1, "reward_range": (0, 1), "fixed_rewards": True, "states": 1}
     assert drmg.certify(log, policy, ball, **settings).values.max() <= 0

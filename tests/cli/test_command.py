@@ -155,8 +155,10 @@ def test_a_simulator_serves_as_the_game(command):
 
 
 def test_stress_and_certify_agree_with_the_library(command):
-    game, ball = drmg.load_game(SMALL), drmg.KL(0.1)
-    policy, log = drmg.solve(game, ball).policy, drmg.play(game, episodes=500)
+    game = drmg.load_game(SMALL)
+    ball = drmg.KL(0.1)
+    policy = drmg.solve(game, ball).policy
+    log = drmg.play(game, episodes=500)
     drmg.write_table(policy.to_table(), "policy.csv")
     drmg.write_table(log, "log.parquet")
     answer = command(f"stress {SMALL} policy.csv --kl 0.1 --radii 0,0.3 --out stressed --json").json
@@ -170,7 +172,8 @@ def test_stress_and_certify_agree_with_the_library(command):
 
 
 def test_labels_stay_text_and_inferred_endings_are_listed(command):
-    agent, typo = "[bold]me[/]", "hom\x1b[2Je"
+    agent = "[bold]me[/]"
+    typo = "hom\x1b[2Je"
     rows = {"state": ["\x1b[31mhome"] * 2, f"action_{agent}": "go", "next_state": ["\x1b[31mhome", typo]}
     pd.DataFrame(rows | {"probability": 0.5, f"reward_{agent}": 1.0}).to_csv("game.csv", index=False)
     for line in ("solve game.csv", "learn game.csv --episodes 20", "stress game.csv uniform"):

@@ -27,7 +27,8 @@ def contents(folder):
 
 
 def test_no_moment_shows_results_of_another_run(learn, monkeypatch):
-    moments, replace = [contents("run")], os.replace
+    moments = [contents("run")]
+    replace = os.replace
 
     def watched(*paths):
         replace(*paths)
@@ -45,7 +46,8 @@ def test_no_moment_shows_results_of_another_run(learn, monkeypatch):
 
 @pytest.mark.parametrize("writes", range(8))
 def test_a_disk_that_fills_up_loses_nothing(learn, monkeypatch, writes):
-    before, count = contents("run"), itertools.count()
+    before = contents("run")
+    count = itertools.count()
 
     def fsync(_):
         if next(count) >= writes:

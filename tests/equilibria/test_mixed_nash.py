@@ -22,7 +22,8 @@ def pivoted(payoffs):
     """Lemke-Howson's mixtures or None, on dirty scratch arrays whose ends it must leave alone."""
     _, rows, columns = payoffs.shape
     floats, integers = scratch_sizes(rows, columns)
-    scratch, labels = np.full(floats + 1, np.nan), np.full(integers + 1, -7)
+    scratch = np.full(floats + 1, np.nan)
+    labels = np.full(integers + 1, -7)
     strategies = np.full(rows + columns, np.nan)
     flat = np.hstack([payoffs.reshape(2, -1), np.full((2, 3), np.nan)])
     found = call_lemke_howson(np.ascontiguousarray(flat), rows, columns, scratch, labels, strategies)

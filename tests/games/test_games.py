@@ -34,7 +34,8 @@ def test_listing_the_games_loads_no_compiler():
 @pytest.mark.parametrize("ball", [TV(0.1), KL(0.1)], ids=repr)
 def test_robust_cars_brake_early_and_do_better_in_the_worst_case(ball):
     game = load_game("intersection")
-    ordinary, robust = solve(game, TV(0)), solve(game, ball)
+    ordinary = solve(game, TV(0))
+    robust = solve(game, ball)
     assert ordinary.policy.distribution(0, "far/far") == {("go", "go"): 1}
     assert robust.policy.distribution(0, "far/far") == {("brake", "brake"): 1}
     stressed = evaluate(game, ordinary.policy, ball)
@@ -47,7 +48,8 @@ def test_robust_cars_brake_early_and_do_better_in_the_worst_case(ball):
 @pytest.mark.parametrize("ball", [TV(0), TV(0.1), KL(0.1)], ids=repr)
 def test_the_best_correlated_equilibrium_is_a_traffic_light(ball):
     game = load_game("intersection")
-    light, nash = solve(game, ball, equilibrium="ce"), solve(game, ball, equilibrium="nash")
+    light = solve(game, ball, equilibrium="ce")
+    nash = solve(game, ball, equilibrium="nash")
     signals = light.policy.distribution(1, "slow/slow")
     assert set(signals) == {("go", "brake"), ("brake", "go"), ("brake", "brake")}
     assert min(signals.values()) > 0.1

@@ -24,7 +24,8 @@ def lottery(*chances):
 
 def outcomes(game):
     """Each (layer, state, joint action, next state, rewards) with its probability, read one row at a time."""
-    layout, found = game.layout, {}
+    layout = game.layout
+    found = {}
     for node in range(len(layout.options)):
         state, layer = divmod(node, layout.layers)
         for choice, row in enumerate(range(layout.row_start[node], layout.row_start[node + 1])):
@@ -36,7 +37,9 @@ def outcomes(game):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_shuffled_tables_with_ragged_actions_keep_every_outcome(seed):
-    rng, steps, wanted = np.random.default_rng(seed), 1 + seed % 3, {}
+    rng = np.random.default_rng(seed)
+    steps = 1 + seed % 3
+    wanted = {}
     names = [f"s{k}" for k in range(6)] if seed % 2 else [-5, 0, 3, 10**12, 7, 8]
     for step, state in np.ndindex(steps, 5):
         for a in rng.choice(["x", "y", "z"], rng.integers(1, 4), replace=False).tolist():

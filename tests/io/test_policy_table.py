@@ -9,7 +9,8 @@ from drmg.model.errors import UnknownStateError
 
 
 def labelled(states, actions=(("l", "r"), ("u", "d"))):
-    moves, rewards = np.full((2, 2, 2, 2), 0.5), np.zeros((2, 2, 2, 2))
+    moves = np.full((2, 2, 2, 2), 0.5)
+    rewards = np.zeros((2, 2, 2, 2))
     return MarkovGame.from_arrays(moves, rewards, horizon=2, states=states, actions=actions, agents=["A", "b c"])
 
 
@@ -29,7 +30,8 @@ RULE = pd.DataFrame({"state": ["x", "y"], "action_A": ["l", "r"], "action_b c": 
 )
 def test_a_policy_survives_a_file(tmp_path, game, suffix):
     joint = np.random.default_rng(0).dirichlet(np.ones(4), (2, 2)).reshape(2, 2, 2, 2)
-    policy, path = Policy.from_joint(game.layout, joint), tmp_path / f"policy.{suffix}"
+    policy = Policy.from_joint(game.layout, joint)
+    path = tmp_path / f"policy.{suffix}"
     write_table(policy.to_table(), path)
     assert np.array_equal(drmg.load_policy(path, game).joint, joint)
     alone = drmg.load_policy(path)

@@ -202,7 +202,8 @@ def mutated(content, rng):
 
 @pytest.mark.parametrize("name", ["game.csv", "game.parquet", "policy.csv", "policy.parquet"])
 def test_damaged_files_load_soundly_or_raise_a_clear_error(tmp_path, name):
-    rng, path = np.random.default_rng(0), tmp_path / name
+    rng = np.random.default_rng(0)
+    path = tmp_path / name
     game = drmg.load_game("random:states=2,actions=2x1,horizon=2,changing=true")
     write_table((game if "game" in name else drmg.Policy.uniform(game.layout)).to_table(), path)
     seeds = [path.read_bytes(), *([form.encode() for form in FORMS.values()] if name == "game.csv" else [])]

@@ -24,7 +24,8 @@ def transform(numbers, powers, logarithms):
 def test_exp_log_and_sorting_match_numpy(length):
     numbers = 10 ** np.random.default_rng(length).uniform(-200, 2.8, (length, WIDTH))
     numbers[::2] = np.random.default_rng(0).uniform(0, 700, numbers[::2].shape)
-    before, (powers, logarithms) = numbers.copy(), np.zeros((2, length, WIDTH))
+    before = numbers.copy()
+    (powers, logarithms) = np.zeros((2, length, WIDTH))
     transform(numbers, powers, logarithms)
     assert np.array_equal(numbers, np.sort(before, axis=0))
     assert powers == pytest.approx(np.exp(-numbers), rel=1e-14, abs=0)

@@ -15,7 +15,8 @@ from drmg.model.policy import Entries
 
 
 def joint_of(case, policy):
-    joint, ways = np.zeros(case.transitions.shape[:-1]), Counter(case.counts_of.values())
+    joint = np.zeros(case.transitions.shape[:-1])
+    ways = Counter(case.counts_of.values())
     for step, state in itertools.product(range(case.horizon), set(range(case.states)) - set(case.game.terminal)):
         played = policy.distribution(step, state)
         for actions, counts in case.counts_of.items():
@@ -25,7 +26,8 @@ def joint_of(case, policy):
 
 def random_policy(game, rng):
     step, state, choice, _ = drmg.Policy.uniform(game.layout).entries()
-    weights, cell = rng.random(len(step)) ** 4, step * len(game.states) + state
+    weights = rng.random(len(step)) ** 4
+    cell = step * len(game.states) + state
     return drmg.Policy.from_entries(
         game.layout, Entries(step, state, choice, weights / np.bincount(cell, weights)[cell])
     )
@@ -36,10 +38,13 @@ def random_policy(game, rng):
 @pytest.mark.parametrize("number", range(len(SHAPES)))
 def test_values_and_gains_match_the_game_by_joint_action(number, kind, notion):
     case = random_case([number, len(kind), len(notion)], SHAPES[number])
-    game, radii = case.game, case.rng.uniform(0.05, 0.3, len(SHAPES[number]))
-    ball, plan = BALLS[kind](radii), drmg.solve(game, BALLS[kind](radii), notion)
+    game = case.game
+    radii = case.rng.uniform(0.05, 0.3, len(SHAPES[number]))
+    ball = BALLS[kind](radii)
+    plan = drmg.solve(game, BALLS[kind](radii), notion)
     for policy in (plan.policy, random_policy(game, case.rng)):
-        check, joint = drmg.evaluate(game, policy, ball, notion), joint_of(case, policy)
+        check = drmg.evaluate(game, policy, ball, notion)
+        joint = joint_of(case, policy)
         tables = oracles.evaluate(
             case.transitions, case.rewards, joint, kind, radii[case.kinds], notion, **case.settings
         )
@@ -66,16 +71,22 @@ def test_no_equilibrium_by_joint_action_has_more_welfare(number, notion):
 
 
 def test_certificates_hold_by_joint_action():
-    failures, informative, runs = 0, 0, 80
+    failures = 0
+    informative = 0
+    runs = 80
     for seed in range(runs):
-        case, kind = random_case(seed, SHAPES[seed % 8]), list(BALLS)[seed % 5]
-        notion, episodes = ("cce", "ce")[seed // 8 % 2], (30, 300, 10_000)[seed % 3]
-        ball, game = BALLS[kind](0.1), case.game
+        case = random_case(seed, SHAPES[seed % 8])
+        kind = list(BALLS)[seed % 5]
+        notion = ("cce", "ce")[seed // 8 % 2]
+        episodes = (30, 300, 10_000)[seed % 3]
+        ball = BALLS[kind](0.1)
+        game = case.game
         run = drmg.learn(
             game, ball, episodes=episodes, equilibrium=notion, seed=seed, judge=False, min_probability=1e-3
         )
         check = drmg.evaluate(game.by_joint_action(), joint_of(case, run.policy), ball, notion)
-        gains, values = run.certificate.gains[case.kinds], run.certificate.values[case.kinds]
+        gains = run.certificate.gains[case.kinds]
+        values = run.certificate.values[case.kinds]
         failures += (check.gains > gains).any() or (check.values < values).any()
         informative += run.certificate.gap < 0.1 * np.ptp(game.reward) * game.horizon
     assert failures <= 0.05 * runs
@@ -96,7 +107,8 @@ def test_certificates_hold_at_every_checkpoint_and_fail_with_smaller_sets(monkey
 
 @pytest.mark.parametrize("seed", range(8))
 def test_generative_certificates_hold_too(seed):
-    case, ball = random_case(seed, SHAPES[seed]), drmg.KL(0.1)
+    case = random_case(seed, SHAPES[seed])
+    ball = drmg.KL(0.1)
     run = drmg.learn_generative(case.game, ball, samples=50_000, seed=seed, min_probability=1e-3)
     check = drmg.evaluate(case.game.by_joint_action(), joint_of(case, run.policy), ball)
     assert check.gap <= run.certificate.gap < 0.1 * np.ptp(case.game.reward) * case.horizon
@@ -110,7 +122,8 @@ def test_uniform_means_that_each_agent_picks_on_its_own():
 
 def test_each_draw_assigns_the_agents_afresh():
     game = drmg.load_game("congestion", agents=6)
-    policy, rng = drmg.solve(game, drmg.TV(0.1)).policy, np.random.default_rng(0)
+    policy = drmg.solve(game, drmg.TV(0.1)).policy
+    rng = np.random.default_rng(0)
     step, state = next(at for at in itertools.product(range(10), game.states) if len(policy.distribution(*at)) == 1)
     ((counts, _),) = policy.distribution(step, state).items()
     draws = np.array([policy.act(step, state, rng) for _ in range(3000)])
@@ -125,8 +138,10 @@ def test_each_draw_assigns_the_agents_afresh():
 
 
 def test_the_step_by_step_learner_takes_one_reward_an_agent():
-    case, ball = random_case(3, [(2, 2), (1, 2)]), drmg.KL(0.05)
-    learner, rng = drmg.Learner(ball, case.game, min_probability=0.01), np.random.default_rng(0)
+    case = random_case(3, [(2, 2), (1, 2)])
+    ball = drmg.KL(0.05)
+    learner = drmg.Learner(ball, case.game, min_probability=0.01)
+    rng = np.random.default_rng(0)
     playing = [state for state in range(3) if state not in case.game.terminal]
     for _ in range(1500):
         learner.start(state := int(rng.choice(playing)))
@@ -184,7 +199,8 @@ def test_a_policy_table_holds_counts(tmp_path):
 
 
 def test_games_policies_and_runs_survive_saving(tmp_path):
-    game, ball = random_case(1, [(3, 2), (1, 3)]).game, drmg.TV(0.1)
+    game = random_case(1, [(3, 2), (1, 3)]).game
+    ball = drmg.TV(0.1)
     run = drmg.learn(game, ball, episodes=200)
     for name, thing in (("game", game), ("policy", run.policy), ("run", run)):
         drmg.save(thing, tmp_path / name)
@@ -200,7 +216,8 @@ def test_games_policies_and_runs_survive_saving(tmp_path):
 
 @pytest.mark.parametrize("name", ["congestion", "channel"])
 def test_built_in_games_are_far_from_solved_by_uniform_play(name):
-    game, ball = drmg.load_game(name, agents=50), drmg.TV(0.1)
+    game = drmg.load_game(name, agents=50)
+    ball = drmg.TV(0.1)
     assert drmg.evaluate(game, drmg.solve(game, ball).policy, ball).gap < 1e-8
     assert drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap > 0.1 * np.ptp(game.reward) * game.horizon
 
@@ -227,7 +244,8 @@ def test_bad_games_are_refused(change, message):
 
 
 def test_what_counts_cannot_do_is_refused():
-    game, ball = drmg.load_game("congestion", agents=40), drmg.TV(0.1)
+    game = drmg.load_game("congestion", agents=40)
+    ball = drmg.TV(0.1)
     policy = drmg.solve(game, ball).policy
     for attempt, message in (
         (lambda: drmg.solve(game, ball, "nash"), "'cce' or 'ce'"),

@@ -28,10 +28,8 @@ def random_parts(seed, states=5, width=3, actions=(2, 3)):
 @pytest.mark.parametrize("seed", range(4))
 def test_one_hot_features_give_the_tabular_game(seed, kind, notion):
     _, rewards, factors, settings, joint = random_parts(seed, width=30)
-    table, ball = (
-        drmg.MarkovGame.from_arrays(factors.reshape(5, 2, 3, 5), rewards, **settings),
-        BALLS[kind]([0.1, 0.25]),
-    )
+    table = drmg.MarkovGame.from_arrays(factors.reshape(5, 2, 3, 5), rewards, **settings)
+    ball = BALLS[kind]([0.1, 0.25])
     game = drmg.LinearGame(
         lambda state, joint: np.eye(30)[6 * state + 3 * joint[0] + joint[1]],
         lambda state, joint: rewards[:, state, *joint],
@@ -52,7 +50,8 @@ def test_one_hot_features_give_the_tabular_game(seed, kind, notion):
 @pytest.mark.parametrize("seed", range(4))
 def test_each_factor_has_its_own_ball(seed):
     features, rewards, factors, settings, joint = random_parts(seed)
-    exposure, radii = [1, 0.4, 0], [0.2, 0.35]
+    exposure = [1, 0.4, 0]
+    radii = [0.2, 0.35]
     game = drmg.LinearGame(features, rewards, factors, actions=[range(2), range(3)], exposure=exposure, **settings)
     check = drmg.evaluate(game, joint, drmg.TV(radii))
     for agent, deviates in itertools.product(range(2), (False, True)):
@@ -74,7 +73,9 @@ def test_each_factor_has_its_own_ball(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_learned_weights_approach_each_factors_worst_case(seed, stationary):
     features, rewards, factors, settings, _ = random_parts(seed)
-    exposure, ball, notion = [1, 0.4, 0], drmg.TV([0.2, 0.35]), ("cce", "ce", "cce")[seed]
+    exposure = [1, 0.4, 0]
+    ball = drmg.TV([0.2, 0.35])
+    notion = ("cce", "ce", "cce")[seed]
     game = drmg.LinearGame(features, rewards, factors, actions=[range(2), range(3)], exposure=exposure, **settings)
     run = drmg.learn(game, ball, episodes=4000, seed=seed, stationary=stationary, equilibrium=notion, judge=False)
     last = drmg.solve(game, ball, notion).state_values[2]
@@ -116,7 +117,8 @@ def lock(depth=6):
 
 
 def test_the_bonus_opens_a_lock_whose_states_are_never_listed(tmp_path):
-    game, ball = lock(), drmg.TV(0.05)
+    game = lock()
+    ball = drmg.TV(0.05)
     run, greedy = (drmg.learn(game, ball, episodes=300, bonus_scale=scale) for scale in (1, 0))
     assert [run.policy.act(room, (room, -1)) for room in range(5)] == [(1, 1)] * 5
     assert greedy.policy.act(0, (0, -1)) == (0, 0)
@@ -135,7 +137,10 @@ def test_the_bonus_opens_a_lock_whose_states_are_never_listed(tmp_path):
 class Ledge:
     """Running pays 1 and ends the episode half the time. Walking pays 0.7 and is safe."""
 
-    agents, actions, horizon, reward_range = ("walker",), (("run", "walk"),), 4, (0, 1)
+    agents = ("walker",)
+    actions = (("run", "walk"),)
+    horizon = 4
+    reward_range = (0, 1)
 
     def __init__(self, lifetime=np.inf):
         self.lifetime = lifetime
@@ -147,7 +152,8 @@ class Ledge:
         return 1.0 if joint == ("run",) else 0.7
 
     def reset(self, seed):
-        self.rng, self.lifetime = np.random.default_rng(seed), self.lifetime - 1
+        self.rng = np.random.default_rng(seed)
+        self.lifetime = self.lifetime - 1
         if self.lifetime < 0:
             raise KeyboardInterrupt
         return Observation(self.rng.random())
@@ -166,7 +172,8 @@ def test_a_live_environment_with_features():
 
 
 def test_a_run_on_listed_states_is_repeatable_judged_and_saved(tmp_path):
-    game, ball = drmg.load_game("random-linear", discount=0.9), drmg.TV(0.1)
+    game = drmg.load_game("random-linear", discount=0.9)
+    ball = drmg.TV(0.1)
     run, again, theory = (drmg.learn(game, ball, episodes=400, bonus=bonus) for bonus in ["practical"] * 2 + ["theory"])
     assert run.history.equals(again.history)
     assert run.history.gap.iloc[-1] < 0.2 * run.history.gap.iloc[0]
@@ -203,7 +210,8 @@ def test_bad_games_are_refused(change, message):
 
 
 def test_what_a_linear_game_cannot_do_is_refused():
-    game, ball = drmg.load_game("gamble"), drmg.TV(0.1)
+    game = drmg.load_game("gamble")
+    ball = drmg.TV(0.1)
     check = drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball)
     for attempt, message in (
         (lambda: drmg.learn(game, drmg.KL(0.1)), "only TV"),

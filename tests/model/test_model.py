@@ -7,7 +7,8 @@ from drmg import DrmgError, MarkovGame, Policy
 from drmg.model.errors import UnknownStateError
 
 RNG = np.random.default_rng(0)
-MOVES, REWARDS = RNG.dirichlet(np.ones(3), (3, 2, 3)), RNG.normal(size=(2, 3, 2, 3))
+MOVES = RNG.dirichlet(np.ones(3), (3, 2, 3))
+REWARDS = RNG.normal(size=(2, 3, 2, 3))
 LEGAL = [[[1, 1], [0, 1], [1, 1]], [[1, 0, 1], [1, 1, 1], [1, 1, 1]]]
 
 
@@ -25,7 +26,8 @@ def changed(array, place, value):
 @pytest.mark.parametrize("reward_shape", [(2, 3, 2, 3), (2, 2, 3, 2, 3), (2, 2, 3, 2, 3, 3)])
 def test_arrays_of_every_shape_land_in_the_right_rows(moves_change, reward_shape):
     rng = np.random.default_rng(1)
-    moves, rewards = rng.dirichlet(np.ones(3), (2, 3, 2, 3)), rng.normal(size=reward_shape)
+    moves = rng.dirichlet(np.ones(3), (2, 3, 2, 3))
+    rewards = rng.normal(size=reward_shape)
     np.moveaxis(rewards, 1 if rewards.ndim == 4 else 2, 0)[2] = 0
     game = build(moves if moves_change else moves[0], rewards, legal=LEGAL, terminal=[2])
     layout = game.layout
@@ -40,7 +42,8 @@ def test_arrays_of_every_shape_land_in_the_right_rows(moves_change, reward_shape
 
 
 def test_the_callers_arrays_are_left_alone():
-    moves, start = MOVES * (1 + 1e-7), np.array([0.5, 0.5 + 1e-7, 0])
+    moves = MOVES * (1 + 1e-7)
+    start = np.array([0.5, 0.5 + 1e-7, 0])
     before = moves.copy(), start.copy()
     build(moves, initial=start)
     assert np.array_equal(moves, before[0])
@@ -114,7 +117,8 @@ COORDINATED = np.tile([[0.25, 0, 0], [0, 0, 0.75]], (3, 1, 1))
 
 
 def test_draws_follow_the_distribution_and_agents_stay_correlated():
-    policy, rng = Policy.from_joint(build().layout, COORDINATED), np.random.default_rng(0)
+    policy = Policy.from_joint(build().layout, COORDINATED)
+    rng = np.random.default_rng(0)
     together = [policy.act(1, 0, rng) for _ in range(1000)]
     apart = [tuple(policy.act_as(agent, 1, 0, seed=3, episode=k) for agent in (0, "1")) for k in range(1000)]
     for draws in (together, apart):

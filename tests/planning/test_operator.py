@@ -10,7 +10,8 @@ import drmg
 
 @pytest.mark.parametrize("seed", range(15))
 def test_q_values_are_each_rows_worst_case(seed):
-    case, kind = awkward_game(seed), list(BALLS)[seed % 5]
+    case = awkward_game(seed)
+    kind = list(BALLS)[seed % 5]
     solution = drmg.solve(case.game, BALLS[kind](0.2), NOTIONS[seed % 3])
     step = seed % case.horizon
     found = solution.q_at(step, 0)
@@ -23,10 +24,12 @@ def test_q_values_are_each_rows_worst_case(seed):
             assert np.isnan(found[agent, *joint])
 
 
-@pytest.mark.parametrize("name", ["random:seed=1,terminal=true", "congestion:agents=3", "random-linear:states=8"])
+@pytest.mark.parametrize("name", ["random:seed=1,terminal=true", "congestion:agents=3", "random-linear:states=10"])
 def test_repeating_the_operator_gives_the_solution(name):
-    game, ball = drmg.load_game(name), drmg.TV(0.1)
-    operator, expected = drmg.bellman_operator(game, ball), drmg.solve(game, ball).state_values
+    game = drmg.load_game(name)
+    ball = drmg.TV(0.1)
+    operator = drmg.bellman_operator(game, ball)
+    expected = drmg.solve(game, ball).state_values
     values = np.zeros(expected.shape[1:])
     for step in reversed(range(game.horizon)):
         values = operator(step, values)
@@ -37,7 +40,8 @@ def test_repeating_the_operator_gives_the_solution(name):
 
 @pytest.mark.parametrize("seed", range(15))
 def test_a_game_rebuilt_from_its_arrays_has_the_same_values(seed):
-    case, ball = awkward_game(seed), drmg.TV(0.2)
+    case = awkward_game(seed)
+    ball = drmg.TV(0.2)
     settings = {name: value for name, value in case.settings.items() if name != "legal"}
     rebuilt = drmg.MarkovGame.from_arrays(*case.game.to_arrays(), **settings)
     assert drmg.solve(rebuilt, ball).state_values == pytest.approx(drmg.solve(case.game, ball).state_values)
@@ -51,9 +55,12 @@ def test_a_policy_needs_only_its_play():
         def play_at(self, step, state):
             return {(step % 2, 0): 0.25, (1, 1): 0.75}
 
-    game, joint = drmg.load_game("random", states=3, actions=2, horizon=3), np.zeros((3, 3, 2, 2))
+    game = drmg.load_game("random", states=3, actions=2, horizon=3)
+    joint = np.zeros((3, 3, 2, 2))
     Alternating.agents = game.agents
-    joint[:, :, 1, 1], joint[::2, :, 0, 0], joint[1, :, 1, 0] = 0.75, 0.25, 0.25
+    joint[:, :, 1, 1] = 0.75
+    joint[::2, :, 0, 0] = 0.25
+    joint[1, :, 1, 0] = 0.25
     own, dense = (drmg.evaluate(game, policy, drmg.KL(0.1)) for policy in (Alternating(), joint))
     assert (own.gap, *own.values) == pytest.approx((dense.gap, *dense.values))
     assert Alternating().act(1, 0) in {(1, 0), (1, 1)}

@@ -63,7 +63,8 @@ def test_values_never_rise_with_the_radius_and_start_at_the_ordinary_ones(kind):
 @pytest.mark.parametrize("kind", BALLS)
 def test_the_best_response_and_the_worst_model_can_be_played(kind, notion):
     for seed in range(6):
-        case, ball = awkward_game(seed), BALLS[kind](0.2)
+        case = awkward_game(seed)
+        ball = BALLS[kind](0.2)
         check = drmg.evaluate(case.game, random_joint(case, seed, product=notion == "nash"), ball, notion)
         for agent, (value, gain) in enumerate(zip(check.values, check.gains, strict=True)):
             deviated = drmg.evaluate(case.game, check.best_response(agent), ball, notion)
@@ -75,9 +76,13 @@ def test_the_best_response_and_the_worst_model_can_be_played(kind, notion):
 @pytest.mark.parametrize("kind", BALLS)
 def test_relabelling_and_rescaling(kind):
     for seed in range(10):
-        case, rng = awkward_game(seed, agents=2), np.random.default_rng(seed)
-        joint, (states, first, second) = random_joint(case, seed), case.transitions.shape[1:4]
-        s, a, b = rng.permutation(states), rng.permutation(first), rng.permutation(second)
+        case = awkward_game(seed, agents=2)
+        rng = np.random.default_rng(seed)
+        joint = random_joint(case, seed)
+        (states, first, second) = case.transitions.shape[1:4]
+        s = rng.permutation(states)
+        a = rng.permutation(first)
+        b = rng.permutation(second)
 
         def shuffled(array, s=s, a=a, b=b):
             return array[:, s][:, :, a][:, :, :, b].swapaxes(2, 3)
@@ -134,7 +139,8 @@ def test_a_ring_of_50000_states_is_solved_in_megabytes():
 
 @pytest.mark.parametrize("kind", BALLS)
 def test_results_do_not_depend_on_the_thread_count(kind, monkeypatch):
-    game, plans = drmg.load_game("random", states=3001, horizon=3), []
+    game = drmg.load_game("random", states=3001, horizon=3)
+    plans = []
     for threads in "13":
         monkeypatch.setenv("DRMG_THREADS", threads)
         plans.append(drmg.solve(game, BALLS[kind](0.1)))
@@ -144,7 +150,8 @@ def test_results_do_not_depend_on_the_thread_count(kind, monkeypatch):
 
 
 def test_a_result_or_a_table_given_as_a_policy_is_named():
-    game, ball = drmg.load_game("random"), drmg.TV(0.1)
+    game = drmg.load_game("random")
+    ball = drmg.TV(0.1)
     plan = drmg.solve(game, ball)
     for wrong, advice in ((plan, r"pass its \.policy"), (plan.policy.to_table(), "from_table")):
         with pytest.raises(drmg.DrmgError, match=advice):

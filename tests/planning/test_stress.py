@@ -10,9 +10,11 @@ from drmg.plots.style import new_figure, save_figure
 
 def bridge(agent="walker"):
     """Two planks that each hold with probability 0.9, and a prize of 10 a step on the far side."""
-    transitions, rewards = np.zeros((4, 1, 4)), np.zeros((1, 4, 1))
+    transitions = np.zeros((4, 1, 4))
+    rewards = np.zeros((1, 4, 1))
     transitions[0, 0, [1, 3]] = transitions[1, 0, [2, 3]] = 0.9, 0.1
-    transitions[2, 0, 2], rewards[0, 2] = 1, 10
+    transitions[2, 0, 2] = 1
+    rewards[0, 2] = 10
     labels = {"states": ["near", "middle", "far", "river"], "agents": [agent], "actions": [["walk"]]}
     return drmg.MarkovGame.from_arrays(transitions, rewards, horizon=3, terminal=["river"], **labels)
 
@@ -37,7 +39,8 @@ def test_a_case_worked_by_hand():
 def test_the_harms_add_up_to_the_value_lost(kind, seed):
     case = awkward_game(seed)
     result = drmg.stress(case.game, random_joint(case, seed), BALLS[kind](0.15), radii=[0.15, 0])
-    given, changes = result.table[result.table["policy"] == "given"], result.transitions
+    given = result.table[result.table["policy"] == "given"]
+    changes = result.transitions
     for agent in case.game.agents:
         harms = changes["harm"][changes["agent"] == agent]
         assert harms.sum() == pytest.approx(-np.diff(given[f"value_{agent}"])[0], abs=1e-7)
@@ -46,7 +49,8 @@ def test_the_harms_add_up_to_the_value_lost(kind, seed):
 
 @pytest.mark.parametrize("notion", ["cce", "ce", "nash"])
 def test_each_equilibrium_has_no_gap_at_its_own_radius_only(notion):
-    game, ball = drmg.load_game("random"), drmg.TV([0.4, 0.2])
+    game = drmg.load_game("random")
+    ball = drmg.TV([0.4, 0.2])
     uniform = drmg.Policy.uniform(game.layout)
     gaps = drmg.stress(game, uniform, ball, [0, 0.4], notion).table.set_index(["policy", "radius"])["gap"]
     assert max(gaps["ordinary", 0], gaps["robust", 0.4]) < 1e-8
@@ -62,7 +66,8 @@ def test_bad_radii_are_refused(radius, radii):
 
 
 def test_figures_draw_the_numbers_on_the_axes_given():
-    game, (_, (left, right)) = bridge(), new_figure(2)
+    game = bridge()
+    (_, (left, right)) = new_figure(2)
     run = drmg.learn(game, drmg.TV(0.1), episodes=100)
     result = drmg.stress(game, run.policy, run.ball, [0, 0.4])
     assert plot_gap(run, left) is left

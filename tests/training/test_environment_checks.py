@@ -17,14 +17,21 @@ LUCK = random.Random(0)
 class Bets:
     """Each step wins half of the time. `seeding` gives the generator after a reset, and `cut` when to truncate."""
 
-    agents, actions, reward_range, discount = ("me",), (("red", "black"),), (0, 1), 0.9
+    agents = ("me",)
+    actions = (("red", "black"),)
+    reward_range = (0, 1)
+    discount = 0.9
 
     def __init__(self, seeding=lambda env, seed: random.Random(seed), horizon=1, cut=lambda env: False):
-        self.seeding, self.horizon, self.cut = seeding, horizon, cut
-        self.own, self.twin = np.random.default_rng(0), np.random.default_rng(0)
+        self.seeding = seeding
+        self.horizon = horizon
+        self.cut = cut
+        self.own = np.random.default_rng(0)
+        self.twin = np.random.default_rng(0)
 
     def reset(self, seed):
-        self.rng, self.steps = self.seeding(self, seed), 0
+        self.rng = self.seeding(self, seed)
+        self.steps = 0
         return Observation("table")
 
     def step(self, joint_action):

@@ -73,7 +73,8 @@ def test_a_users_algorithm_is_judged_in_the_true_game(given):
 
 
 def test_episodes_follow_the_games_transitions_and_rewards():
-    game, steps = drmg.load_game(GAME), []
+    game = drmg.load_game(GAME)
+    steps = []
 
     class Watching(Greedy):
         def learn(self, source, most):
@@ -106,7 +107,7 @@ EVERY = {
     "own online": (drmg.learn, GAME, BALL, {"algorithm": Greedy, "episodes": 200}),
     "own generative": (drmg.learn_generative, GAME, BALL, {"algorithm": OneDrawAtATime, "samples": 200}),
     "v-learning": (drmg.learn, GAME, drmg.KL(0.1), {"algorithm": "v-learning", "episodes": 1000}),
-    "dr-cce-lsi": (drmg.learn, "random-linear:states=8", BALL, {"episodes": 300}),
+    "dr-cce-lsi": (drmg.learn, "random-linear:states=10", BALL, {"episodes": 300}),
     "certified": (drmg.learn_generative, GAME, BALL, {"samples": 5000}),
     "dr-nvi": (drmg.learn_generative, GAME, BALL, {"algorithm": "dr-nvi", "samples": 5000}),
     "q-ftrl": (drmg.learn_generative, GAME, drmg.Contamination(0.1), {"algorithm": "q-ftrl", "samples": 5000}),
@@ -116,7 +117,8 @@ EVERY = {
 @pytest.mark.parametrize("name", EVERY)
 def test_every_algorithm_resumes_from_a_file_as_if_never_stopped(name, tmp_path):
     entry_point, source, ball, settings = EVERY[name]
-    game, path = drmg.load_game(source), tmp_path / "run.drmg"
+    game = drmg.load_game(source)
+    path = tmp_path / "run.drmg"
     alone = entry_point(game, ball, **settings)
     partial = stopped_after(100, entry_point, game, ball, checkpoint=path, **settings)
     assert partial.stopped == "interrupted"
@@ -126,10 +128,11 @@ def test_every_algorithm_resumes_from_a_file_as_if_never_stopped(name, tmp_path)
 
 
 def reachable_from(*things):
-    reached, waiting = {}, list(things)
+    reached = {}
+    waiting = list(things)
     while waiting:
         thing = waiting.pop()
-        ours = type(thing).__module__.startswith(("drmg", "functools"))
+        ours = any(kind.__module__.startswith(("drmg", "functools")) for kind in type(thing).__mro__)
         holds = isinstance(thing, dict | list | tuple | np.ndarray) or hasattr(thing, "__self__")
         if id(thing) not in reached and (ours or holds):
             reached[id(thing)] = thing
@@ -142,7 +145,8 @@ PLAYING = [each for each in ALGORITHMS if each.access != "offline"]
 
 @pytest.mark.parametrize("listing", PLAYING, ids=lambda each: f"{each.access} {each.name}")
 def test_nothing_leads_from_an_algorithm_to_the_true_probabilities(listing):
-    game, reached = drmg.load_game("random-linear:states=8" if listing.linear else GAME), []
+    game = drmg.load_game("random-linear:states=10" if listing.linear else GAME)
+    reached = []
 
     class Prying(listing.load()):
         def learn(self, source, most):

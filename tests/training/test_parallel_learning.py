@@ -28,10 +28,15 @@ BALL = drmg.TV(0.1)
 class Coin:
     """One toss, which the seed decides. A loss can be made slow to report, and one episode made to go wrong."""
 
-    agents, actions, horizon, reward_range = ("solo",), (("toss",),), 1, (0.0, 1.0)
+    agents = ("solo",)
+    actions = (("toss",),)
+    horizon = 1
+    reward_range = (0.0, 1.0)
 
     def __init__(self, pause=0.0, bad_seed=None, fatal=False):
-        self.pause, self.bad_seed, self.fatal = pause, bad_seed, fatal
+        self.pause = pause
+        self.bad_seed = bad_seed
+        self.fatal = fatal
 
     def reset(self, seed):
         self.seed = seed
@@ -126,7 +131,8 @@ def test_it_learns_as_well_as_one_copy_and_repeats_itself(in_process, settings):
 
 
 def test_the_certificate_holds_at_every_review(in_process, monkeypatch):
-    seen, review = [], Certified.review
+    seen = []
+    review = Certified.review
 
     def watched(learner, spent):
         result = review(learner, spent)
@@ -136,7 +142,8 @@ def test_the_certificate_holds_at_every_review(in_process, monkeypatch):
     monkeypatch.setattr(Certified, "review", watched)
     wrong = 0
     for seed in range(12):
-        game, ball = negative(seed), (BALL, drmg.KL(0.1))[seed % 2]
+        game = negative(seed)
+        ball = (BALL, drmg.KL(0.1))[seed % 2]
         seen.clear()
         run = drmg.learn(Live(game), ball, episodes=300, workers=4, seed=seed, states=4)
         checks = [(drmg.evaluate(game, policy, ball), proof) for policy, proof in seen]
@@ -155,7 +162,8 @@ def test_copies_of_an_environment_that_ignores_the_seed_do_not_share_their_luck(
         def reset(self, seed):
             self.map = getattr(self, "map", None) or self.parts["luck"][0].random()
 
-    one, other = independent_copy(Deaf, 1), independent_copy(Deaf, 2)
+    one = independent_copy(Deaf, 1)
+    other = independent_copy(Deaf, 2)
     assert one.map == other.map
     assert one.parts["luck"][0].random() != other.parts["luck"][0].random()
 
@@ -171,7 +179,8 @@ def test_copies_do_not_share_the_luck_of_a_generator_in_their_module():
 
 class Forgetful:
     def __init__(self):
-        self.price, self.lock = 1, threading.Lock()
+        self.price = 1
+        self.lock = threading.Lock()
 
     def __getstate__(self):
         return {"version": 1}
@@ -196,8 +205,11 @@ def easily_pickled():
 
 @pytest.mark.parametrize("make", [Forgetful, Rebuilt, easily_pickled])
 def test_a_copy_holds_what_an_objects_own_pickling_drops(make):
-    outer, inner = Coin(), make()
-    outer.parts, outer.table, inner.price = [inner], pd.DataFrame({"a": [1]}), [7, outer]
+    outer = Coin()
+    inner = make()
+    outer.parts = [inner]
+    outer.table = pd.DataFrame({"a": [1]})
+    inner.price = [7, outer]
     copy = pickle.loads(pickled_whole(outer))
     assert copy.parts[0].price == [7, copy]
     assert copy.table.equals(outer.table)
@@ -211,7 +223,8 @@ def test_a_copy_of_another_librarys_environment_plays_the_same(name):
     pytest.importorskip("lbforaging")
     env = pytest.importorskip("gymnasium").make(name, disable_env_checker=True)
     live = drmg.adapters.from_gymnasium(env, horizon=5, reward_range=(0, 1), live=True)
-    copy, joint = pickle.loads(pickled_whole(live)), [1] * len(live.agents)
+    copy = pickle.loads(pickled_whole(live))
+    joint = [1] * len(live.agents)
     assert [copy.reset(1), copy.step(joint)] == [live.reset(1), live.step(joint)]
 
 

@@ -35,7 +35,8 @@ def stopped_after(moment, *arguments, **settings):
 @pytest.mark.parametrize("kind", SETTINGS)
 @pytest.mark.parametrize("seed", range(6))
 def test_an_interrupted_run_resumes_exactly(kind, seed, tmp_path):
-    game, path = awkward_game(seed).game, tmp_path / "run.drmg"
+    game = awkward_game(seed).game
+    path = tmp_path / "run.drmg"
     settings = {"episodes": 600, "seed": seed, "noisy_rewards": seed % 2 == 1, **SETTINGS[kind]}
     partial = stopped_after(40 + 70 * seed, game, BALL, checkpoint=path, **settings)
     assert partial.stopped == "interrupted"
@@ -77,7 +78,9 @@ def test_resuming_a_finished_run_changes_nothing(settings):
 )
 def test_a_process_killed_at_a_random_moment_resumes_exactly(kind, episodes, stop, tmp_path):
     stop = signal.Signals[stop]
-    game, path, settings = drmg.load_game(GAME), tmp_path / "run.drmg", {"episodes": episodes, **SETTINGS[kind]}
+    game = drmg.load_game(GAME)
+    path = tmp_path / "run.drmg"
+    settings = {"episodes": episodes, **SETTINGS[kind]}
     alone = drmg.learn(game, BALL, **settings)
     moment = int(episodes * np.random.default_rng(episodes + stop).uniform(0.1, 0.4))
     script = f"""
@@ -109,7 +112,8 @@ def test_a_run_that_began_from_a_log_resumes_with_that_log_only(kind):
 
 
 def test_ctrl_c_in_the_middle_of_a_review_waits_for_its_end(monkeypatch):
-    game, plan = drmg.load_game(GAME), Certified._plan
+    game = drmg.load_game(GAME)
+    plan = Certified._plan
     alone = drmg.learn(game, BALL, episodes=2000)
 
     def interrupted(learner):
@@ -157,8 +161,10 @@ def test_mornavi_keeps_the_budget_that_its_bonus_depends_on():
 
 
 def test_a_checkpoint_never_overwrites_another_run(tmp_path):
-    game, path = drmg.load_game(GAME), tmp_path / "run.drmg"
-    shorter, run = drmg.learn(game, BALL, episodes=10), drmg.learn(game, BALL, episodes=50, checkpoint=path)
+    game = drmg.load_game(GAME)
+    path = tmp_path / "run.drmg"
+    shorter = drmg.learn(game, BALL, episodes=10)
+    run = drmg.learn(game, BALL, episodes=50, checkpoint=path)
     before = path.read_bytes()
     for resume in (None, shorter):
         with pytest.raises(drmg.DrmgError, match="exists already"):
@@ -171,7 +177,9 @@ def test_a_checkpoint_never_overwrites_another_run(tmp_path):
 @pytest.mark.parametrize("trouble", [RuntimeError, KeyboardInterrupt])
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_a_failing_environment_loses_no_step(kind, trouble, tmp_path):
-    broken, path, settings = Corridor(301, trouble), tmp_path / "run.drmg", {"episodes": 200, **SETTINGS[kind]}
+    broken = Corridor(301, trouble)
+    path = tmp_path / "run.drmg"
+    settings = {"episodes": 200, **SETTINGS[kind]}
     with pytest.raises(trouble, match="fell over") as caught:
         drmg.learn(broken, BALL, checkpoint=path, **settings)
     run = caught.value.run
@@ -192,9 +200,12 @@ def test_a_resumed_live_run_proves_what_it_proved_before():
 
 def test_a_killed_live_run_replays_no_seed(tmp_path):
     """What is on disk in the middle of a run is what a kill would leave."""
-    path, left, seeds = tmp_path / "run.drmg", None, []
+    path = tmp_path / "run.drmg"
+    left = None
+    seeds = []
     for _ in range(3):
-        environment, seen = Corridor(), []
+        environment = Corridor()
+        seen = []
         drmg.learn(
             environment,
             BALL,
@@ -212,7 +223,8 @@ def test_a_killed_live_run_replays_no_seed(tmp_path):
 
 
 def test_a_contradiction_keeps_the_data_and_proves_nothing(tmp_path):
-    environment, path = Corridor(), tmp_path / "run.drmg"
+    environment = Corridor()
+    path = tmp_path / "run.drmg"
     environment.reward_range = (0, 0.5)
     with pytest.raises(ContradictionError, match="reward_range") as caught:
         drmg.learn(environment, BALL, checkpoint=path)
@@ -237,7 +249,8 @@ def test_a_simulated_run_goes_on_once_the_contradicted_fact_is_dropped():
 
 
 def test_algorithms_that_cannot_resume_still_hand_over_their_latest_policy():
-    game, ball = drmg.load_game(GAME), drmg.KL(0.1)
+    game = drmg.load_game(GAME)
+    ball = drmg.KL(0.1)
     run = stopped_after(600, game, ball, algorithm="v-learning", episodes=2000)
     assert run.stopped == "interrupted"
     assert drmg.evaluate(game, run.policy, ball).gap == run.history["gap"].iloc[-1]
@@ -261,7 +274,8 @@ def test_a_ball_of_your_own_must_be_given_again(tmp_path):
             moved = radius * self.share
             return (1 - moved) * row.probabilities + moved * (np.arange(len(row.values)) == row.values.argmin())
 
-    game, path = drmg.load_game("random:states=2,actions=2,horizon=2,successors=2"), tmp_path / "run.drmg"
+    game = drmg.load_game("random:states=2,actions=2,horizon=2,successors=2")
+    path = tmp_path / "run.drmg"
     drmg.learn(game, Tilt(0.1, 0.5), episodes=10, checkpoint=path)
     named = drmg.load(path).ball
     assert repr(named) == "Tilt(0.1)"

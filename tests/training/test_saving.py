@@ -14,7 +14,8 @@ import drmg
 from drmg.model.policy import TabularPolicy
 
 DATA = Path(__file__).parents[1] / "data"
-SMALL, BALL = "random:states=3,actions=2,horizon=2,terminal=true", drmg.TV(0.1)
+SMALL = "random:states=3,actions=2,horizon=2,terminal=true"
+BALL = drmg.TV(0.1)
 ONLINE = {"certified": {}, "regret": {"objective": "regret"}, "mornavi": {"algorithm": "mornavi"}}
 
 
@@ -45,7 +46,8 @@ def saved_and_loaded(thing, folder):
 
 
 def examples():
-    game, crowd = drmg.load_game(SMALL), drmg.load_game("congestion:agents=3,horizon=2")
+    game = drmg.load_game(SMALL)
+    crowd = drmg.load_game("congestion:agents=3,horizon=2")
     return {
         "game": game,
         "policy": drmg.solve(game, BALL).policy,
@@ -149,11 +151,15 @@ def test_a_newer_format_a_pickle_and_a_missing_file_are_refused(things, tmp_path
 
 
 def test_damaged_bytes_are_refused_or_harmless(things, tmp_path):
-    path, rng, run = tmp_path / "run.drmg", np.random.default_rng(0), things["certified"]
+    path = tmp_path / "run.drmg"
+    rng = np.random.default_rng(0)
+    run = things["certified"]
     drmg.save(run, path)
-    whole, refused = path.read_bytes(), 0
+    whole = path.read_bytes()
+    refused = 0
     for trial in range(300):
-        damaged, place = bytearray(whole), rng.integers(len(whole))
+        damaged = bytearray(whole)
+        place = rng.integers(len(whole))
         damaged[place] ^= 1 << rng.integers(8)
         path.write_bytes(damaged if trial % 5 else whole[:place])
         try:
@@ -177,7 +183,8 @@ def mutated(members, rng):
             array = [array[:-1], array[None], np.concatenate([array, array]), array.astype("f4")][rng.integers(4)]
         return members | {name: npy(array)}
     tree = json.loads(members[name])
-    places, waiting = [], [tree]
+    places = []
+    waiting = [tree]
     while waiting:
         node = waiting.pop()
         for key in node if isinstance(node, dict) else range(len(node)):
@@ -207,7 +214,9 @@ def use(name, loaded, things):
 
 @pytest.mark.parametrize("name", ["game", "policy", "count-game", "count-run", *ONLINE, "live", "q-ftrl", "v-learning"])
 def test_only_clear_errors_come_out_of_changed_files(name, things, tmp_path):
-    members, rng, outcomes = members_of(things[name], tmp_path), np.random.default_rng(len(name)), set()
+    members = members_of(things[name], tmp_path)
+    rng = np.random.default_rng(len(name))
+    outcomes = set()
     use(name, drmg.load(written(members, tmp_path)), things)
     for _ in range(120):
         try:

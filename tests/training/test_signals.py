@@ -118,7 +118,8 @@ def stopped(*arguments, **settings):
 
 
 def test_a_simulated_run_stops_where_resuming_is_exact(monkeypatch):
-    game, plan = drmg.load_game(GAME), Certified._plan
+    game = drmg.load_game(GAME)
+    plan = Certified._plan
     with monkeypatch.context() as patch:
         patch.setattr(Certified, "_plan", lambda own: (plan(own), own.episodes > 300 and terminate())[0])
         run = stopped(game, BALL, episodes=2000)

@@ -16,10 +16,14 @@ GAME = drmg.load_game("random", states=5, actions=2, horizon=4, terminal=True)
 class Corridor:
     """States are tuples, and the walls forbid some moves."""
 
-    agents, actions, horizon, reward_range = ("walker",), (("back", "stay", "on"),), 4, (0, 1)
+    agents = ("walker",)
+    actions = (("back", "stay", "on"),)
+    horizon = 4
+    reward_range = (0, 1)
 
     def reset(self, seed):
-        self.rng, self.place = np.random.default_rng(seed), 0
+        self.rng = np.random.default_rng(seed)
+        self.place = 0
         return self.seen([])
 
     def step(self, joint_action):
@@ -31,7 +35,8 @@ class Corridor:
 
 
 def counted(learner):
-    layout, rows = learner.space.layout, learner.counts.tally.rows
+    layout = learner.space.layout
+    rows = learner.counts.tally.rows
     pairs = zip(*learner.counts.outcomes(layout.row_count), strict=True)
     return {
         (layout.describe_row(row), layout.states[rows.next_state[k]], *rows.reward[k]): rows.weight[k]
@@ -109,7 +114,8 @@ def test_a_log_of_another_game_is_refused_and_leaves_nothing(change, message):
 
 
 def test_agents_are_matched_by_name_and_rounded_rewards_by_the_game():
-    log, (plain, other) = drmg.play(GAME, episodes=100), (drmg.Learner(BALL, GAME) for _ in range(2))
+    log = drmg.play(GAME, episodes=100)
+    (plain, other) = (drmg.Learner(BALL, GAME) for _ in range(2))
     plain.add_log(log)
     other.add_log(log[log.columns[::-1]].round(8))
     assert counted(plain) == counted(other)
@@ -123,7 +129,9 @@ def test_a_chain_of_warm_starts_never_repeats_a_seed():
             seeds.append(seed)
             return super().reset(seed)
 
-    seeds, log, environment = [], None, Watched(drmg.load_game("random", states=3))
+    seeds = []
+    log = None
+    environment = Watched(drmg.load_game("random", states=3))
     for _ in range(4):
         log = drmg.learn(environment, drmg.KL(0.1), episodes=30, log=log).log
     assert len(set(seeds)) == len(seeds) >= 120

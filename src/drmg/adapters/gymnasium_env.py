@@ -29,8 +29,10 @@ class LiveGymnasium:
     """What `from_gymnasium` returns without a table. `key` and `env_action` connect a policy to the environment."""
 
     def __init__(self, env: Any, horizon: int, reward_range: Any, state: KeyFunction | None, discount: float) -> None:
-        spaces, space = optional("gymnasium").spaces, env.action_space
-        self.env, self._state = env, state
+        spaces = optional("gymnasium").spaces
+        space = env.action_space
+        self.env = env
+        self._state = state
         self._as_array = isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1
         self._several = self._as_array or isinstance(space, spaces.Tuple)
         parts = [space[place] for place in range(len(space))] if self._several else [space]
@@ -69,7 +71,8 @@ class LiveGymnasium:
         state = self.key(observation)
         shared = not isinstance(reward, list | tuple) and np.ndim(reward) == 0
         paid = [plain_reward(each) for each in ([reward] * len(self.agents) if shared else reward)]
-        terminated, truncated = _for_all("terminated", terminated), _for_all("truncated", truncated)
+        terminated = _for_all("terminated", terminated)
+        truncated = _for_all("truncated", truncated)
         if self._only_out_of_time(state, terminated):
             terminated = False
             truncated = True
@@ -123,15 +126,15 @@ def from_gymnasium(
     if not isinstance(env, optional("gymnasium").Env):
         raise DrmgError(f"from_gymnasium takes what gymnasium.make returns, not {type(env).__name__}")
     checked_key_function(state)
-    obstacle = "it was asked for live" if live or state is not None else why_no_table(env, own_start=initial is None)
-    if obstacle is None:
+    reason = "it was asked for live" if live or state is not None else why_no_table(env, own_start=initial is None)
+    if reason is None:
         return game_from_table(env.unwrapped, horizon, initial, discount=discount, name=_name(env))
     try:
         if initial is not None:
             raise DrmgError("it chooses its own start, so leave out ", Argument.bare("initial"))
         return LiveGymnasium(env, horizon, reward_range, state, discount)
     except DrmgError as error:
-        error.args = (Message(f"{_name(env)} can only be played, since {obstacle}: ", error),)
+        error.args = (Message(f"{_name(env)} can only be played, since {reason}: ", error),)
         raise
 
 

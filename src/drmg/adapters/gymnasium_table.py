@@ -29,7 +29,8 @@ _TRIAL_STEPS = 500
 
 def why_no_table(env: Any, own_start: bool) -> str | None:
     """Why the environment has no table that tells all about it, or None if it has one."""
-    inner, discrete = env.unwrapped, optional("gymnasium").spaces.Discrete
+    inner = env.unwrapped
+    discrete = optional("gymnasium").spaces.Discrete
     spaces = inner.observation_space, inner.action_space
     if not isinstance(getattr(inner, "P", None), Mapping | list) or not all(isinstance(s, discrete) for s in spaces):
         return "it has no table"
@@ -130,7 +131,9 @@ def _items(table: Any) -> Iterable[tuple[int, Any]]:
 
 def _first_surprise(env: Any, own_start: bool) -> str | None:
     """Play a little, because a subclass may change `step` or `reset` and leave the table as it was."""
-    rng, done, state = np.random.default_rng(0), True, 0
+    rng = np.random.default_rng(0)
+    done = True
+    state = 0
     starts = getattr(env, "initial_state_distrib", None) if own_start else None
     for step in range(_TRIAL_STEPS):
         if done:
@@ -145,5 +148,6 @@ def _first_surprise(env: Any, own_start: bool) -> str | None:
             for chance, target, paid, ends in listed
         ):
             return f"action {action} in state {state} led to state {following} and paid {reward}, against its table"
-        state, done = following, done or truncated
+        state = following
+        done = done or truncated
     return None

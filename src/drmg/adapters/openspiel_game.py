@@ -50,7 +50,8 @@ def from_openspiel(
     checked_key_function(state)
     horizon = check_size(horizon, 1, game.num_players())
     checks = None if checks is None else whole_number("checks", checks)
-    kind, kinds = game.get_type(), pyspiel.GameType
+    kind = game.get_type()
+    kinds = pyspiel.GameType
     if kind.dynamics == kinds.Dynamics.MEAN_FIELD or kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
         raise DrmgError(f"{kind.short_name} does not list its chance outcomes, so it cannot be tabulated")
     if kind.information == kinds.Information.IMPERFECT_INFORMATION and state is None:
@@ -111,25 +112,29 @@ def _without_time_limit(game: Any, horizon: int) -> Any:
     lifted = optional("pyspiel").load_game(game.get_type().short_name, parameters | {"horizon": _DISTANT_LIMIT})
     rng = random.Random(0)
     # A counter may also count the opening chance moves.
-    for _ in range(_TWIN_EPISODES if parameters["horizon"] <= horizon + game.num_players() else 0):
-        timed, untimed = game.new_initial_state(), lifted.new_initial_state()
-        before = list(timed.returns())
-        while not timed.is_terminal():
-            if timed.is_chance_node():
-                outcome = rng.choice(timed.chance_outcomes())[0]
-                timed.apply_action(outcome)
-                untimed.apply_action(outcome)
-            else:
-                joint, before = [rng.choice(own) for own in menu_of(timed)], list(timed.returns())
-                make_move(timed, joint)
-                make_move(untimed, joint)
-        if list(timed.returns()) not in (before, list(untimed.returns())):
-            return game
+    if parameters["horizon"] <= horizon + game.num_players():
+        for _ in range(_TWIN_EPISODES):
+            timed = game.new_initial_state()
+            untimed = lifted.new_initial_state()
+            before = list(timed.returns())
+            while not timed.is_terminal():
+                if timed.is_chance_node():
+                    outcome = rng.choice(timed.chance_outcomes())[0]
+                    timed.apply_action(outcome)
+                    untimed.apply_action(outcome)
+                else:
+                    joint = [rng.choice(own) for own in menu_of(timed)]
+                    before = list(timed.returns())
+                    make_move(timed, joint)
+                    make_move(untimed, joint)
+            if list(timed.returns()) not in (before, list(untimed.returns())):
+                return game
     return lifted
 
 
 def _game_of(table: Table, horizon: int, initial: Any, **settings: Any) -> MarkovGame:
-    agents, count = table.game.num_players(), len(table.labels)
+    agents = table.game.num_players()
+    count = len(table.labels)
     sizes = np.diff(table.rows.starts) // 3
     following, probability, reward = (table.rows.cells[part::3] for part in range(3))
     # A cut game keeps the ending that the whole game has, so that the worst case can still move mass there.

@@ -86,7 +86,8 @@ class _Arrivals:
 
 def _replay(table: Table, state: int, position: Position, joint_actions: Sequence[tuple[int, ...]]) -> Reached:
     """Compare some moves from a position with its state's rows. Returns where they lead, if it has rows too."""
-    menu, arrivals = table.menus[state], _Arrivals(table)
+    menu = table.menus[state]
+    arrivals = _Arrivals(table)
     if (own_menu := menu_of(position)) != menu:
         _refuse(table, state, position, f"the legal actions are {menu}", f"they are {own_menu}")
     replayed = Rows()
@@ -95,9 +96,11 @@ def _replay(table: Table, state: int, position: Position, joint_actions: Sequenc
         row = table.first_row[state] + choice_from_menu(menu, joint)
         if replayed[number] == table.rows[row]:
             continue
-        listed, found = table.rows.outcomes(row, row + 1), replayed.outcomes(number, number + 1)
+        listed = table.rows.outcomes(row, row + 1)
+        found = replayed.outcomes(number, number + 1)
         if not _alike(listed, found):
-            first, second = _described(table, listed), _described(table, found)
+            first = _described(table, listed)
+            second = _described(table, found)
             _refuse(table, state, position, f"the joint action {joint} {first}", f"it {second}")
     return [(following, reached) for following, reached in arrivals.reached if following < len(table.positions)]
 

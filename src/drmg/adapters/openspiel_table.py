@@ -10,7 +10,9 @@ from drmg.model.errors import Argument, DrmgError, TooLargeError, UnknownStateEr
 from drmg.model.labels import Label
 
 # OpenSpiel's codes for who is to move.
-CHANCE, SIMULTANEOUS, TERMINAL = -1, -2, -4
+CHANCE = -1
+SIMULTANEOUS = -2
+TERMINAL = -4
 # The action of a player with no move, and the number of the terminal state.
 WAIT = ENDED = -1
 _OUTCOMES_A_ROW = 10
@@ -47,13 +49,18 @@ class Table:
     """
 
     def __init__(self, game: Any, key: Callable[[Position], Label], pays_early: bool, max_rows: int) -> None:
-        self.game, self.key, self._pays_early, self._max_rows = game, key, pays_early, max_rows
+        self.game = game
+        self.key = key
+        self._pays_early = pays_early
+        self._max_rows = max_rows
         self.numbers: dict[Label, int] = {}
         self.labels: list[Label] = []
         self.menus: list[Menu] = []
         self.positions: list[Position] = []
-        self.rows, self.first_row = Rows(), [0]
-        self._nothing, self._most_cells = (0.0,) * game.num_players(), 3 * _OUTCOMES_A_ROW * max_rows
+        self.rows = Rows()
+        self.first_row = [0]
+        self._nothing = (0.0,) * game.num_players()
+        self._most_cells = 3 * _OUTCOMES_A_ROW * max_rows
         self._scouted = False
         self.within_horizon = True
         self.starts: list[Outcome] = []
@@ -172,8 +179,11 @@ class Table:
         """
         if deepest < 0:
             return
-        rng, seen, rows = random.Random(0), set(self.labels), self.first_row[-1]
-        waiting, depth = [(0, *known) for known in zip(self.positions, self.menus, strict=True)], 0
+        rng = random.Random(0)
+        seen = set(self.labels)
+        rows = self.first_row[-1]
+        waiting = [(0, *known) for known in zip(self.positions, self.menus, strict=True)]
+        depth = 0
 
         def arrive(position: Position) -> int:
             nonlocal rows

@@ -30,7 +30,8 @@ class LivePettingZoo:
     ) -> None:
         from drmg.adapters.pettingzoo_export import GameEnv
 
-        self.env, self._names = env, tuple(env.possible_agents)
+        self.env = env
+        self._names = tuple(env.possible_agents)
         self.agents = tuple(str(name) for name in self._names)
         self.horizon = check_size(horizon, 1, len(self.agents))
         refuse_past_time_limit(self.horizon, _time_limits(env))

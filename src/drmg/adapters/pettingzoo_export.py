@@ -29,8 +29,10 @@ class GameEnv(ParallelEnv):  # type: ignore[misc]
             raise DrmgError("a game over counts of actions has no single agents; write it out by joint action first")
         if game.initial[game.layout.terminal].any():
             raise DrmgError("the game may start in a terminal state, and a PettingZoo episode needs a first step")
-        self.game, self.metadata = game, {"name": game.name, "render_modes": []}
-        self.possible_agents, self.agents = list(game.agents), list[str]()
+        self.game = game
+        self.metadata = {"name": game.name, "render_modes": []}
+        self.possible_agents = list(game.agents)
+        self.agents = list[str]()
         self.max_cycles = game.horizon
         self.state_space = spaces.Discrete(len(game.states))
         self.action_spaces = {
@@ -74,7 +76,8 @@ class GameEnv(ParallelEnv):  # type: ignore[misc]
         return self._observe(), {agent: {} for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Dictionary, Dictionary, Dictionary, Dictionary, Dictionary]:
-        game, agents = self.game, self.agents
+        game = self.game
+        agents = self.agents
         if not agents:
             raise DrmgError("no episode is under way: call reset() first")
         choice = 0
@@ -86,7 +89,8 @@ class GameEnv(ParallelEnv):  # type: ignore[misc]
         row = game.layout.row_start[game.layout.nodes(self._step, self._state)] + choice
         first, stop = game.outcome_start[row : row + 2].tolist()
         outcome = first + self._draw(game.probability[first:stop].cumsum())
-        self._step, self._state = self._step + 1, int(game.next_state[outcome])
+        self._step = self._step + 1
+        self._state = int(game.next_state[outcome])
         terminated = bool(game.layout.terminal[self._state])
         truncated = self._step == game.horizon and not terminated
         if terminated or truncated:
@@ -103,7 +107,9 @@ class GameEnv(ParallelEnv):  # type: ignore[misc]
         node = layout.nodes(min(self._step, layout.horizon - 1), self._state)
         spans = zip(layout.legal_start[node].tolist(), layout.options[node].tolist(), strict=True)
         self._legal = [layout.legal[start : start + size].tolist() for start, size in spans]
-        observations, state, step = {}, np.int64(self._state), np.int64(self._step)
+        observations = {}
+        state = np.int64(self._state)
+        step = np.int64(self._step)
         for agent, own, legal in zip(layout.agents, layout.actions, self._legal, strict=True):
             mask = np.zeros(len(own), np.int8)
             mask[legal] = 1

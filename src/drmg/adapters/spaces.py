@@ -74,6 +74,7 @@ def live_reward_range(reward_range: Any, agents: Sequence[str], *, with_zero: bo
         )
     low, high = checked_reward_range(reward_range, len(agents))
     if with_zero:
-        low, high = np.minimum(low, 0), np.maximum(high, 0)
+        low = np.minimum(low, 0)
+        high = np.maximum(high, 0)
     pairs = tuple(zip(low.tolist(), high.tolist(), strict=True))
     return pairs[0] if len(set(pairs)) == 1 else pairs

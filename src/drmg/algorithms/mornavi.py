@@ -114,7 +114,9 @@ class Mornavi(TabularLearner):
 
     def _bonus(self, layout: Layout, span: Floats, logarithm: float) -> Floats:
         """(players, BONUS_TERMS), before `bonus_scale`."""
-        bonus, horizon, constants = np.zeros((len(span), BONUS_TERMS)), layout.horizon, self._constants
+        bonus = np.zeros((len(span), BONUS_TERMS))
+        horizon = layout.horizon
+        constants = self._constants
         bonus[:, CONSTANT] = span / math.sqrt(self.task.budget)
         if isinstance(self.task.ball, KL):
             radii = self.task.ball.radii(layout.agents)
@@ -138,7 +140,8 @@ class Mornavi(TabularLearner):
 
     def _recipe(self) -> tuple[Layout, Valuation, Decision, Floats]:
         problem = self.problem()
-        layout, (low, high) = problem.layout, self._scaled_range(problem)
+        layout = problem.layout
+        (low, high) = self._scaled_range(problem)
         horizon = layout.horizon
         # The paper's limits 0 and H, carried back to the user's units.
         floor = steps_to_come(problem.discount, horizon)[:-1, None] * low

@@ -30,9 +30,11 @@ class P2m2po(CountingOffline):
         self._theory = one_of("constants", constants, ("practical", "theory")) == "theory"
 
     def solve(self, logged: Logged) -> TabularPolicy:
-        empirical, layout = logged.empirical, logged.empirical.layout
+        empirical = logged.empirical
+        layout = logged.empirical.layout
         if not self._theory:
             return safest(empirical, likely_errors(empirical, margin=0.0))
-        states, failure = len(layout.states), 1 - empirical.facts.confidence
+        states = len(layout.states)
+        failure = 1 - empirical.facts.confidence
         events = states * int(layout.choices.max()) * layout.horizon * logged.log.episodes
         return safest(empirical, sets_of_size(empirical, states * math.log(events / failure)))

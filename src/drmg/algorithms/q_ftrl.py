@@ -29,11 +29,13 @@ from drmg.uncertainty.tv import TV
 from drmg.uncertainty.worst_case import compiled_worst_value
 
 # With T draws for each cell, there are this many times √T rounds, and about this many probabilities at most.
-_ROUNDS, _LARGEST_POLICY = 16.0, 30_000_000
+_ROUNDS = 16.0
+_LARGEST_POLICY = 30_000_000
 # The practical step size, in units of the noise in Q.
 _BOLDNESS = 1.5
 # The theory's c and δ.
-_THEORY_RATE, _THEORY_FAILURE = 24.0, 0.05
+_THEORY_RATE = 24.0
+_THEORY_FAILURE = 0.05
 
 
 _DRAWS_IN_A_CALL = 1 << 20
@@ -280,12 +282,15 @@ def _estimate(
     """q = the mean reward + σ(the cell's draws, V). `ahead` and `lowest` are already discounted."""
     draws = len(following) // len(cells.state)
     for agent in range(len(lowest)):
-        moved, stop = ball.radii[agent] if ball.kind == CONTAMINATION else 0.0, cells.first[agent + 1]
+        moved = ball.radii[agent] if ball.kind == CONTAMINATION else 0.0
+        stop = cells.first[agent + 1]
         for first in range(cells.first[agent], stop, WIDTH):
             for lane in range(WIDTH):
-                cell, paid = min(first + lane, stop - 1), 0.0
+                cell = min(first + lane, stop - 1)
+                paid = 0.0
                 for line in range(0, draws, repeats):
-                    total, least = 0.0, np.inf
+                    total = 0.0
+                    least = np.inf
                     for j in range(line, line + repeats):
                         batch.values[j, lane] = ahead[following[cell * draws + j], agent]
                         total += rewards[cell * draws + j, agent]
@@ -308,7 +313,11 @@ def _follow(
     """Without `step_sizes`, each agent takes its own from how far single rounds have left it behind."""
     for state in range(len(options)):
         for agent, count in enumerate(options[state]):
-            drawn, worth, mean, variance, best = latest[state, agent], leaders.worth[state, agent], 0.0, 0.0, -np.inf
+            drawn = latest[state, agent]
+            worth = leaders.worth[state, agent]
+            mean = 0.0
+            variance = 0.0
+            best = -np.inf
             top = -np.inf
             for place in range(count):
                 mean += play[state, agent, place] * drawn[place]
@@ -322,7 +331,8 @@ def _follow(
             noise = leaders.noise[state, agent] = (1 - rate) ** 2 * leaders.noise[state, agent] + (
                 rate * (top - mean)
             ) ** 2
-            size, total = step_sizes[agent] if len(step_sizes) else _BOLDNESS / math.sqrt(noise + 1e-300), 0.0
+            size = step_sizes[agent] if len(step_sizes) else _BOLDNESS / math.sqrt(noise + 1e-300)
+            total = 0.0
             for place in range(count):
                 next_play[state, agent, place] = math.exp(max(size * (worth[place] - best), -600.0))
                 total += next_play[state, agent, place]

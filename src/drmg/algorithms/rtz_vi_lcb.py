@@ -53,7 +53,8 @@ class RtzViLcb(CountingOffline):
         self._zero_sum = flag("zero_sum", zero_sum)
 
     def solve(self, logged: Logged) -> TabularPolicy:
-        empirical, log = logged.empirical, logged.log
+        empirical = logged.empirical
+        log = logged.log
         bonus = np.zeros((len(log.agents), BONUS_TERMS))
         if self._theory:
             logarithm = math.log(log.episodes * log.horizon / (1 - empirical.facts.confidence))
@@ -61,7 +62,8 @@ class RtzViLcb(CountingOffline):
             bonus[:, PER_VISIT] = 2 * logarithm * empirical.problem.return_range
             empirical = replace(empirical, counts=thinned(logged))
         else:
-            bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = 1.0, 2.0
+            bonus[:, PER_DEVIATION] = 1.0
+            bonus[:, PER_SURPRISE] = 2.0
         sets = favouring_visits(empirical, empirical.sets)
         valuation = empirical.valuation(
             method=WITH_BONUS, sides=[UPPER if self._zero_sum else LOWER], bonus=bonus, sets=sets
@@ -83,8 +85,10 @@ class RtzViLcb(CountingOffline):
 
 def thinned(logged: Logged) -> Counts:
     """Counts of the first half's steps, keeping as many at each step and state as the second half vouches for."""
-    log, empirical = logged.log, logged.empirical
-    cell, cells = ints(log.step) * len(log.states) + log.state, log.horizon * len(log.states)
+    log = logged.log
+    empirical = logged.empirical
+    cell = ints(log.step) * len(log.states) + log.state
+    cells = log.horizon * len(log.states)
     half = int(np.searchsorted(np.cumsum(~log.follows), log.episodes // 2, side="right"))
     others = np.bincount(cell[half:], minlength=cells)
     quota = others - 10 * np.sqrt(others * math.log(cells / (1 - empirical.facts.confidence)))

@@ -27,7 +27,8 @@ from drmg.training.run import Run
 
 # Practical losses are scaled by the targets' noise, with this share of the reward range added so that one draw
 # cannot bury an action. Then the practical implicit exploration, as a share of the theory's.
-_LEAST_NOISE, _EXPLORATION = 0.1, 0.5
+_LEAST_NOISE = 0.1
+_EXPLORATION = 0.5
 # The practical bonus, in units of the reward range times Aᵢ / √t.
 _OPTIMISM = 0.03
 _DRAWS_IN_A_CALL = 1 << 18
@@ -259,20 +260,25 @@ def _learn(
 
     `keep` (states,) is scratch, all ones before and after.
     """
-    horizon, found = constants.horizon, 0
+    horizon = constants.horizon
+    found = 0
     for episode, state in enumerate(states):
         if keep[state] == 1.0:
-            seen[found], found = state, found + 1
+            seen[found] = state
+            found = found + 1
         visits = held.visits[state] = held.visits[state] + 1.0
-        rate, root = (horizon + 1.0) / (horizon + visits), 1.0 / math.sqrt(visits)
+        rate = (horizon + 1.0) / (horizon + visits)
+        root = 1.0 / math.sqrt(visits)
         keep[state] *= 1.0 - rate
         for agent, count in enumerate(held.options[state]):
-            target, floor = targets[agent, episode], math.sqrt(horizon * math.log(count)) * root
+            target = targets[agent, episode]
+            floor = math.sqrt(horizon * math.log(count)) * root
             if constants.theory:
                 loss = held.limits[LOW, agent] + constants.scale[agent] - target
             else:
                 # A loss measured from the running mean has far less variance than one measured from H.
-                loss, floor = (held.mean[state, agent] - target) * (visits > 1.0), _EXPLORATION * floor
+                loss = (held.mean[state, agent] - target) * (visits > 1.0)
+                floor = _EXPLORATION * floor
                 held.mean[state, agent] += rate * (target - held.mean[state, agent])
                 held.variance[state, agent] += rate * (loss * loss - held.variance[state, agent])
             bear_loss(
@@ -282,7 +288,9 @@ def _learn(
             held.unclipped[state, agent] += rate * (optimistic - held.unclipped[state, agent])
 
     for entry, state in enumerate(seen[:found]):
-        kept[entry], keep[state], visits = keep[state], 1.0, held.visits[state]
+        kept[entry] = keep[state]
+        keep[state] = 1.0
+        visits = held.visits[state]
         for agent, count in enumerate(held.options[state]):
             for place in range(played.shape[2]):
                 played[entry, agent, place] = held.play[state, agent, place]

@@ -191,7 +191,8 @@ def _outcomes(
     if counts.samples == len(row) and not noisy:
         return outcome, owner, counts.tally.rows.weight[position]
     # A noisy reward counts by its half of the range.
-    keys, halves = ints(outcome), min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
+    keys = ints(outcome)
+    halves = min(rewards.shape[1], limits.MOST_AGENTS) if noisy else 0
     for paid, middle in zip(rewards.T[:halves], problem.reward_range.mean(axis=0), strict=False):
         keys = 2 * keys + (paid > middle)
     seen, outcome = distinct(keys, len(owner) << halves)
@@ -230,10 +231,12 @@ def _find_outcomes(
 def _by_step(layout: Layout, outcome: Indices, step: Any) -> Iterator[tuple[str, Pairs, Ints]]:
     """Tests to run, each with the group that it puts each context in. Their number must not depend on the data."""
     if layout.layers == 1:
-        pairs, steps = _tally(outcome, step, layout.horizon), np.arange(layout.horizon)
+        pairs = _tally(outcome, step, layout.horizon)
+        steps = np.arange(layout.horizon)
         yield _BY_STEP, pairs, steps
-        for split in np.unique(np.linspace(1, layout.horizon - 1, _SPLITS).round()) if layout.horizon > 2 else ():
-            yield _BY_STEP, pairs, ints(steps >= split)
+        if layout.horizon > 2:
+            for split in np.unique(np.linspace(1, layout.horizon - 1, _SPLITS).round()):
+                yield _BY_STEP, pairs, ints(steps >= split)
 
 
 def _by_past(layout: Layout, outcome: Indices, row: Ints, follows: Flags) -> Iterator[tuple[str, Pairs, Ints]]:
@@ -241,7 +244,8 @@ def _by_past(layout: Layout, outcome: Indices, row: Ints, follows: Flags) -> Ite
     before = np.zeros(len(row), np.int32)
     np.add(row[:-1], 1, out=before[1:], casting="unsafe")
     before *= follows
-    pairs, rows = _tally(outcome, before, layout.row_count + 1), np.arange(layout.row_count)
+    pairs = _tally(outcome, before, layout.row_count + 1)
+    rows = np.arange(layout.row_count)
     nodes = np.repeat(np.arange(len(layout.options)), np.diff(layout.row_start))
     groups = {"the previous state and actions": rows, "the previous state": nodes // layout.layers}
     if layout.headcount.max() == 1:
@@ -277,7 +281,8 @@ def _predicted(pairs: Pairs, group: Ints, kinds: Ints) -> Floats:
     named as they first appear, so a new one has the chance of all those not yet named: hence the factor B!.
     """
     # One prior suits outcomes that are spread widely, and the other suits a few in each group.
-    priors, chances = np.stack([np.full(len(kinds), 0.5), 0.5 / kinds], axis=1), np.zeros((len(kinds), 2))
+    priors = np.stack([np.full(len(kinds), 0.5), 0.5 / kinds], axis=1)
+    chances = np.zeros((len(kinds), 2))
     _add_chances(pairs, group, starts_of(kinds), priors, np.zeros(group.max() + 1, np.int64), chances)
     return floats(np.logaddexp(*chances.T) + gammaln(kinds + 1) - np.log(2 * kinds * (kinds + 1)))
 
@@ -285,13 +290,17 @@ def _predicted(pairs: Pairs, group: Ints, kinds: Ints) -> Floats:
 @kernel
 def _add_chances(pairs: Pairs, group: Ints, first: Ints, priors: Floats, totals: Ints, chances: Floats) -> None:
     for row in range(len(priors)):
-        wide, narrow, kinds = priors[row, 0], priors[row, 1], first[row + 1] - first[row]
+        wide = priors[row, 0]
+        narrow = priors[row, 1]
+        kinds = first[row + 1] - first[row]
         above = below = 0.0
         for outcome in range(first[row], first[row + 1]):
             one, other = _log_rising(pairs, outcome, outcome + 1, group, totals, wide, narrow)
-            above, below = above + one, below + other
+            above = above + one
+            below = below + other
         one, other = _log_rising(pairs, first[row], first[row + 1], group, totals, wide * kinds, narrow * kinds)
-        chances[row, 0], chances[row, 1] = above - one, below - other
+        chances[row, 0] = above - one
+        chances[row, 1] = below - other
 
 
 @inline
@@ -301,17 +310,23 @@ def _log_rising(
     """Σ log Γ(n + a) / Γ(a) over the groups, with n counting the outcomes `first : stop`, for two values of a."""
     for pair in range(pairs.start[first], pairs.start[stop]):
         totals[group[pairs.context[pair]]] += pairs.times[pair]
-    one_sum, other_sum, one_product, other_product = 0.0, 0.0, 1.0, 1.0
+    one_sum = 0.0
+    other_sum = 0.0
+    one_product = 1.0
+    other_product = 1.0
     for pair in range(pairs.start[first], pairs.start[stop]):
-        count, totals[group[pairs.context[pair]]] = totals[group[pairs.context[pair]]], 0
+        count = totals[group[pairs.context[pair]]]
+        totals[group[pairs.context[pair]]] = 0
         if count > _MULTIPLIED:
             one_sum += math.lgamma(count + one) - math.lgamma(one)
             other_sum += math.lgamma(count + other) - math.lgamma(other)
             continue
         for earlier in range(count):
-            one_product, other_product = one_product * (earlier + one), other_product * (earlier + other)
+            one_product = one_product * (earlier + one)
+            other_product = other_product * (earlier + other)
         if one_product > 1e50 or min(one_product, other_product) < 1e-50:
-            one_sum, other_sum = one_sum + math.log(one_product), other_sum + math.log(other_product)
+            one_sum = one_sum + math.log(one_product)
+            other_sum = other_sum + math.log(other_product)
             one_product = other_product = 1.0
     return one_sum + math.log(one_product), other_sum + math.log(other_product)
 

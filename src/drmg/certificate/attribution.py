@@ -31,7 +31,8 @@ from drmg.planning.tabular import row_payoffs
 from drmg.planning.valuation import KNOWN
 
 # How near the extreme a deviation, or a state, must be to draw flow: shares of the gap for each step.
-_BLUR, _FLOOR_BLUR = 0.5, 0.3
+_BLUR = 0.5
+_FLOOR_BLUR = 0.3
 # The weight of the guaranteed values beside the gap.
 _VALUE_SHARE = 0.1
 
@@ -47,7 +48,10 @@ class _Step(NamedTuple):
 
 def row_widths(empirical: EmpiricalGame, bounds: Bounds) -> Floats:
     """(rows,): each row's part in the width of `bounds`."""
-    layout, stages, plan, valuation = empirical.layout, empirical.layout.stages, bounds.plan, bounds.valuation
+    layout = empirical.layout
+    stages = empirical.layout.stages
+    plan = bounds.plan
+    valuation = bounds.valuation
     estimate = valuation._replace(method=KNOWN, sides=valuation.sides[:2], sources=valuation.sources[:2])
     gains = new_stage_scratch(stages, empirical.notion, solving=False).gains
     swaps = empirical.notion == CE and len(layout.owner) > 1
@@ -58,15 +62,16 @@ def row_widths(empirical: EmpiricalGame, bounds: Bounds) -> Floats:
     flow = np.zeros((len(layout.states), 3, len(layout.agents)))
     flow[:, GAINING] = np.outer(empirical.start, _soft_best(bounds.gains, blur * layout.horizon / 2))
     flow[:, OBEYING] = empirical.start[:, None] * (_VALUE_SHARE / len(layout.agents))
-    needs = np.zeros(layout.row_count)
+    widths = np.zeros(layout.row_count)
     for step in range(layout.horizon):
         states = np.flatnonzero((flow.max(axis=(1, 2)) > 1e-4 / len(flow)) & (layout.choices[step] > 0))
-        rows, next_values = layout.rows_at(step, states), next_values_of(plan, step)
+        rows = layout.rows_at(step, states)
+        next_values = next_values_of(plan, step)
         payoffs = row_payoffs(valuation, next_values, rows)
         here = _Step(step, states, rows, payoffs, row_payoffs(estimate, next_values, rows), np.zeros_like(payoffs))
         _share_among_rows(stages, plan.support, here, swaps, flow, blur, gains)
         flow, ahead = np.zeros_like(flow), next_values.values.reshape(flow.shape)
-        _pass_on(valuation.rows, layout.owner, here, ahead, flow, needs)
+        _pass_on(valuation.rows, layout.owner, here, ahead, flow, widths)
         if free.any() and step + 1 < layout.horizon:
             # The lowest state sets both values' floors, and the state with the most to gain sets the difference's.
             pull = ahead * np.array([[-1.0], [-1.0], [1.0]])
@@ -76,7 +81,7 @@ def row_widths(empirical: EmpiricalGame, bounds: Bounds) -> Floats:
                 pull, blur / np.maximum(free, 0.01) * _FLOOR_BLUR
             )
         flow *= valuation.discount
-    return needs
+    return widths
 
 
 def _soft_best(scores: Floats, blur: Floats | float) -> Floats:
@@ -88,7 +93,10 @@ def _soft_best(scores: Floats, blur: Floats | float) -> Floats:
 def _share_among_rows(
     stages: Stages, support: Support, here: _Step, swaps: bool, flow: Floats, blur: float, gains: Floats
 ) -> None:
-    offset, table, bounds, through = 0, stages.table, here.bounds, here.through
+    offset = 0
+    table = stages.table
+    bounds = here.bounds
+    through = here.through
     for state in here.states:
         stage = stage_at(stages, here.step, state, offset)
         lottery = lottery_at(support, here.step, state)
@@ -102,12 +110,11 @@ def _share_among_rows(
                 obeyed = expected_payoff(stages, stage, player, same, lottery) if track == GAINING else 0.0
                 staying = _soften(gains, lines, options, -np.inf if swaps else obeyed, blur)
                 for entry in range(lottery.first, lottery.first + lottery.size):
-                    column, own = stage.column + lottery.choice[entry], offset + lottery.choice[entry]
+                    column = stage.column + lottery.choice[entry]
+                    own = offset + lottery.choice[entry]
                     for seat in range(stages.seat_start[player], stages.seat_start[player + 1]):
-                        weight, told = (
-                            lottery.probability[entry] * table.share[seat, column],
-                            table.action[seat, column],
-                        )
+                        weight = lottery.probability[entry] * table.share[seat, column]
+                        told = table.action[seat, column]
                         if track == DEVIATING:
                             through[OBEYING, seat, own] += weight * flow[state, OBEYING, player]
                         # Where the difference is bounded by the two values alone, its flow becomes theirs.
@@ -118,14 +125,15 @@ def _share_among_rows(
                         else:
                             through[DEVIATING, seat, own] += kept
                             through[OBEYING, seat, own] += kept * (track == GAINING)
-                        for action in range(options if weight > 0.0 else 0):
-                            part = weight * flow[state, track, player] * gains[told * options * swaps + action]
-                            if track == GAINING and action == told and not apart:
-                                through[GAINING, seat, own] += part
-                                continue
-                            moved = offset + table.moves[table.context[seat, column] + action]
-                            through[DEVIATING, seat + stages.hop * (action - told), moved] += part
-                            through[OBEYING, seat, own] += part * (track == GAINING)
+                        if weight > 0.0:
+                            for action in range(options):
+                                part = weight * flow[state, track, player] * gains[told * options * swaps + action]
+                                if track == GAINING and action == told and not apart:
+                                    through[GAINING, seat, own] += part
+                                    continue
+                                moved = offset + table.moves[table.context[seat, column] + action]
+                                through[DEVIATING, seat + stages.hop * (action - told), moved] += part
+                                through[OBEYING, seat, own] += part * (track == GAINING)
         offset += stage.size
 
 
@@ -148,26 +156,26 @@ def _soften(gains: Floats, lines: int, options: int, obeyed: float, blur: float)
 
 
 @kernel
-def _pass_on(rows: Rows, owner: Ints, here: _Step, ahead: Floats, flow: Floats, needs: Floats) -> None:
+def _pass_on(rows: Rows, owner: Ints, here: _Step, ahead: Floats, flow: Floats, widths: Floats) -> None:
     for place, row in enumerate(here.rows):
         visits = 0.0
         for count in rows.weight[rows.start[row] : rows.stop[row]]:
             visits += count
         for seat, player in enumerate(owner):
-            bounds, through = here.bounds[:, seat, place], here.through[:, seat, place]
+            bounds = here.bounds[:, seat, place]
+            through = here.through[:, seat, place]
             if through[DEVIATING] + through[OBEYING] + through[GAINING] == 0.0:
                 continue
-            above, below = (
-                bounds[DEVIATING] - here.plain[DEVIATING, seat, place],
-                here.plain[OBEYING, seat, place] - bounds[OBEYING],
-            )
+            above = bounds[DEVIATING] - here.plain[DEVIATING, seat, place]
+            below = here.plain[OBEYING, seat, place] - bounds[OBEYING]
             if visits == 0.0:
                 above = below = 0.5 * (bounds[DEVIATING] - bounds[OBEYING])
             beyond = bounds[GAINING]
             for position in range(rows.start[row], rows.stop[row]):
-                share, state = rows.weight[position] / visits, rows.next_state[position]
+                share = rows.weight[position] / visits
+                state = rows.next_state[position]
                 beyond -= share * ahead[state, GAINING, player]
                 for track in range(3):
                     flow[state, track, player] += share * through[track]
-            needs[row] += through[DEVIATING] * max(above, 0.0) + through[OBEYING] * max(below, 0.0)
-            needs[row] += 0.5 * through[GAINING] * max(beyond, 0.0)
+            widths[row] += through[DEVIATING] * max(above, 0.0) + through[OBEYING] * max(below, 0.0)
+            widths[row] += 0.5 * through[GAINING] * max(beyond, 0.0)

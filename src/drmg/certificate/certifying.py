@@ -49,6 +49,14 @@ def certify(
 
     policy: a Policy, a policy table or its path, or an (H, S, A1..Am) array. It may use states and actions that the
     log lacks. Where it is silent, the bounds cover any play. The other arguments are those of `learn_offline`.
+
+    >>> import drmg
+    >>> game = drmg.load_game("fishery")
+    >>> policy = drmg.solve(game, drmg.KL(0.1)).policy
+    >>> log = drmg.play(game, episodes=2000)
+    >>> proof = drmg.certify(log, policy, drmg.KL(0.1), horizon=game.horizon, reward_range=(0, 1))
+    >>> drmg.evaluate(game, policy, drmg.KL(0.1)).gap <= proof.gap
+    True
     """
     facts = Facts(confidence, min_probability, states, fixed_rewards, noisy_rewards)
     certifiable(ball)
@@ -82,7 +90,9 @@ def _completed(layout: Layout, moves: Moves, silent: Flags) -> TabularPolicy:
     """The moves as a policy. With no data where it is silent, any one joint action has the widest bounds there."""
     nodes = layout.nodes(moves.step, moves.state)
     choice = choices_in(layout, nodes, moves.actions)
-    for node in nodes[choice < 0][:1]:
+    illegal = nodes[choice < 0]
+    if len(illegal):
+        node = illegal[0]
         raise DrmgError(
             f"the policy plays an action that is not legal in {layout.describe_node(node)}, "
             f"where the agents have {layout.legal_actions(node)}"
@@ -95,7 +105,7 @@ def _completed(layout: Layout, moves: Moves, silent: Flags) -> TabularPolicy:
 
 @dataclass(frozen=True, eq=False)
 class _Part(EmpiricalGame):
-    """Some rows of other knowledge, with the confidence sets that they have there."""
+    """Some rows of another empirical game, with the confidence sets that they have there."""
 
     whole_budget: float = 0.0
 
@@ -105,13 +115,15 @@ class _Part(EmpiricalGame):
 
 
 def _without(empirical: EmpiricalGame, forgotten: Flags) -> EmpiricalGame:
-    """The knowledge with rows for each step, and no data at the (horizon, states) marked."""
+    """The empirical game with rows for each step, and no data at the (horizon, states) marked."""
     empirical.sets  # noqa: B018  The declared facts are checked against all the data.
-    layout, tally = empirical.layout, empirical.counts.tally
+    layout = empirical.layout
+    tally = empirical.counts.tally
     sizes = layout.choices.T.ravel()
     limits.refuse_past_learned_rows(sizes.sum(), len(layout.owner))
     state, step = np.divmod(np.arange(len(sizes)), layout.horizon)
-    row, kept = runs(layout.row_start[layout.nodes(step, state)], sizes), np.repeat(~forgotten.T.ravel(), sizes)
+    row = runs(layout.row_start[layout.nodes(step, state)], sizes)
+    kept = np.repeat(~forgotten.T.ravel(), sizes)
     rows = tally.rows._replace(start=tally.rows.start[row] * kept, stop=tally.rows.stop[row] * kept)
     counts = copy.copy(empirical.counts)
     counts.tally = tally._replace(rows=rows, visits=tally.visits[row] * kept)

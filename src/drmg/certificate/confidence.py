@@ -45,7 +45,9 @@ def slacks(rows: Rows, budget: float) -> Floats:
 def _fill_slacks(rows: Rows, budget: float, slack: Floats) -> None:
     """ε such that KL(p̂ ‖ p) ≤ ε, where p̂ leaves out each outcome's first sighting."""
     for row in range(len(slack)):
-        visits, seen, surprise = 0.0, rows.stop[row] - rows.start[row], budget - math.lgamma(_NOVELTY)
+        visits = 0.0
+        seen = rows.stop[row] - rows.start[row]
+        surprise = budget - math.lgamma(_NOVELTY)
         for count in rows.weight[rows.start[row] : rows.stop[row]]:
             visits += count
             if count > 1.0:
@@ -63,7 +65,8 @@ def confidence_sets(
 ) -> ConfidenceSets:
     """Raises ContradictionError where the data rule out a declared fact."""
     rows = counts.rows(problem.layout.row_count)
-    slack, complete = slacks(rows, budget), np.zeros(len(rows.start))
+    slack = slacks(rows, budget)
+    complete = np.zeros(len(rows.start))
     if facts.min_probability is not None:
         _check_min_probability(problem, counts, facts.min_probability, slack)
         crowded = (rows.stop - rows.start + 1) * facts.min_probability > 1 + 1e-9
@@ -82,7 +85,8 @@ def outside_values(problem: Problem, open_world: bool) -> Floats:
 
 
 def _reward_bounds(problem: Problem, counts: Counts, facts: Facts, budget: float) -> tuple[Floats, Floats]:
-    count, tally = problem.layout.row_count, counts.tally
+    count = problem.layout.row_count
+    tally = counts.tally
     seen = np.array([tally.rows.reward] * 2)
     if problem.rewards is not None:
         return seen, np.array([problem.rewards] * 2)
@@ -92,13 +96,17 @@ def _reward_bounds(problem: Problem, counts: Counts, facts: Facts, budget: float
         return seen, unseen
     row, position = counts.outcomes(count)
     if facts.noisy_rewards:
-        draws, mean, squares = (tally.rows.weight[position, None], tally.rows.reward[position], tally.squares[position])
+        draws = tally.rows.weight[position, None]
+        mean = tally.rows.reward[position]
+        squares = tally.squares[position]
         lengths = np.bincount(row)[row, None]
         # A row's sequences are its outcomes' in the order found, after the pooled one.
         budgets = budget + np.log((lengths + 1) * (lengths + 2) * mean.shape[1])
         seen[:, position] = _mean_bounds(draws, mean, squares, budgets, limits)
         if facts.fixed_rewards:
-            total, pooled, spread = (tally.visits[row, None], np.zeros(unseen.shape[1:]), np.zeros(unseen.shape[1:]))
+            total = tally.visits[row, None]
+            pooled = np.zeros(unseen.shape[1:])
+            spread = np.zeros(unseen.shape[1:])
             np.add.at(pooled, row, mean * draws / total)
             np.add.at(spread, row, squares + draws * (mean - pooled[row]) ** 2)
             unseen[:, row] = _mean_bounds(total, pooled[row], spread[row], budget + math.log(2 * mean.shape[1]), limits)
@@ -106,7 +114,9 @@ def _reward_bounds(problem: Problem, counts: Counts, facts: Facts, budget: float
         unseen[:, row] = seen[:, position]
     if facts.fixed_rewards:
         apart = (seen[LOW, position] > unseen[HIGH, row]) | (seen[HIGH, position] < unseen[LOW, row])
-        for found in row[apart.any(axis=1)][:1]:
+        varying = row[apart.any(axis=1)]
+        if len(varying):
+            found = varying[0]
             raise ContradictionError(
                 f"{problem.layout.describe_row(found)} gave different rewards, which contradicts ",
                 Argument("fixed_rewards", True),
@@ -129,13 +139,17 @@ def mean_margin(draws: Floats, squares: Floats, budget: Floats | float, span: Fl
 
 def _check_min_probability(problem: Problem, counts: Counts, least: float, slack: Floats) -> None:
     row, position = counts.outcomes(len(slack))
-    seen, visits, lengths = (counts.tally.rows.weight[position], counts.tally.visits[row], np.bincount(row)[row])
+    seen = counts.tally.rows.weight[position]
+    visits = counts.tally.visits[row]
+    lengths = np.bincount(row)[row]
     share = np.minimum((seen - 1) / np.maximum(visits - lengths, 1), least)
     with np.errstate(divide="ignore", invalid="ignore"):
         rest = (1 - share) * np.log((1 - share) / (1 - least))
         distance = share * np.log(np.maximum(share, 1e-300) / least) + rest
     crowded = lengths * least > 1 + 1e-9
-    for found in np.flatnonzero(crowded | ((distance > slack[row]) & (visits > lengths)))[:1]:
+    wrong = crowded | ((distance > slack[row]) & (visits > lengths))
+    if wrong.any():
+        found = int(wrong.argmax())
         what = (
             f"has {lengths[found]} outcomes"
             if crowded[found]

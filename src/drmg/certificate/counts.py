@@ -32,7 +32,10 @@ def record(tally: Tally, row: int, state: int, rewards: Floats, source: int) -> 
 
     The caller makes sure of the room, with `has_room`.
     """
-    rows, noisy, twins, found = tally.rows, len(tally.squares) > 0, 0, -1
+    rows = tally.rows
+    noisy = len(tally.squares) > 0
+    twins = 0
+    found = -1
     for position in range(rows.start[row], rows.stop[row]):
         if rows.next_state[position] == state:
             if noisy or same_rewards(rows.reward, position, rewards, source):
@@ -41,31 +44,37 @@ def record(tally: Tally, row: int, state: int, rewards: Floats, source: int) -> 
             twins += 1
     if found < 0:
         found = _append(tally, row)
-        rows.next_state[found], rows.weight[found] = state, 0.0
+        rows.next_state[found] = state
+        rows.weight[found] = 0.0
         for seat in range(rewards.shape[1]):
             rows.reward[found, seat] = rewards[source, seat]
     rows.weight[found] += 1.0
     tally.visits[row] += 1.0
     tally.totals[SAMPLES] += 1
-    for seat in range(rewards.shape[1] if noisy else 0):
-        before = rewards[source, seat] - rows.reward[found, seat]
-        rows.reward[found, seat] += before / rows.weight[found]
-        tally.squares[found, seat] += before * (rewards[source, seat] - rows.reward[found, seat])
+    if noisy:
+        for seat in range(rewards.shape[1]):
+            before = rewards[source, seat] - rows.reward[found, seat]
+            rows.reward[found, seat] += before / rows.weight[found]
+            tally.squares[found, seat] += before * (rewards[source, seat] - rows.reward[found, seat])
     return twins
 
 
 @inline
 def _append(tally: Tally, row: int) -> int:
-    rows, length = tally.rows, tally.rows.stop[row] - tally.rows.start[row]
+    rows = tally.rows
+    length = tally.rows.stop[row] - tally.rows.start[row]
     if length == tally.room[row]:
-        old, new = rows.start[row], tally.totals[USED]
+        old = rows.start[row]
+        new = tally.totals[USED]
         for j in range(length):
-            rows.next_state[new + j], rows.weight[new + j] = rows.next_state[old + j], rows.weight[old + j]
+            rows.next_state[new + j] = rows.next_state[old + j]
+            rows.weight[new + j] = rows.weight[old + j]
             for seat in range(rows.reward.shape[1]):
                 rows.reward[new + j, seat] = rows.reward[old + j, seat]
                 if len(tally.squares):
                     tally.squares[new + j, seat] = tally.squares[old + j, seat]
-        rows.start[row], tally.room[row] = new, max(1, 2 * length)
+        rows.start[row] = new
+        tally.room[row] = max(1, 2 * length)
         tally.totals[USED] += tally.room[row]
     rows.stop[row] = rows.start[row] + length + 1
     tally.totals[LONGEST] = max(tally.totals[LONGEST], length + 1)
@@ -117,7 +126,10 @@ class Counts:
 
     def add(self, rows: Ints, states: Indices, rewards: Floats) -> None:
         """Count steps: their rows, their next states, and their rewards (steps, seats)."""
-        rows, states, rewards, done = ints(rows), indices(states), floats(rewards), 0
+        rows = ints(rows)
+        states = indices(states)
+        rewards = floats(rewards)
+        done = 0
         while done < len(rows):
             self.make_room(1)
             done = record_all(self.tally, rows, states, rewards, done)
@@ -131,7 +143,8 @@ class Counts:
             raise too_many_rewards()
 
     def make_room(self, steps: int) -> None:
-        tally, rows = self.tally, self.tally.rows
+        tally = self.tally
+        rows = self.tally.rows
         needed = int(tally.totals[USED] + 2 * steps * (tally.totals[LONGEST] + 4))
         if needed > len(rows.weight):
             longer = [grown(part, needed * 3 // 2) for part in (rows.next_state, rows.weight, rows.reward)]
@@ -161,7 +174,8 @@ def start_frequencies(problem: Problem, starts: Counts | None) -> Floats:
     """(states,): the start distribution, or its estimate from one row of counts."""
     if problem.initial is not None or starts is None:
         return np.asarray(problem.initial)
-    rows, seen = starts.tally.rows, starts.outcomes(1)[1]
+    rows = starts.tally.rows
+    seen = starts.outcomes(1)[1]
     return floats(
         np.bincount(rows.next_state[seen], rows.weight[seen], len(problem.layout.states)) / max(starts.samples, 1)
     )

@@ -36,7 +36,9 @@ def diagnose(empirical: EmpiricalGame, policy: TabularPolicy, gap: float) -> lis
 
 
 def _doubts(empirical: EmpiricalGame) -> dict[str, Message]:
-    layout, facts, doubts = empirical.layout, empirical.facts, {}
+    layout = empirical.layout
+    facts = empirical.facts
+    doubts = {}
     radii = empirical.ball.largest_radii(layout)
     shifts = empirical.ball.moves_mass_freely and radii.any()
     untried = np.flatnonzero(~empirical.tried & (layout.options[:, 0] > 0))
@@ -57,7 +59,8 @@ def _doubts(empirical: EmpiricalGame) -> dict[str, Message]:
             ".",
         )
     row, position = empirical.counts.outcomes(layout.row_count)
-    rows, known = empirical.counts.tally.rows, empirical.visits[row] >= _WELL_KNOWN
+    rows = empirical.counts.tally.rows
+    known = empirical.visits[row] >= _WELL_KNOWN
     if empirical.problem.rewards is None and not facts.fixed_rewards and not facts.noisy_rewards:
         alike = np.array_equal(rows.reward[position], rows.reward[rows.start[row]])
         if alike and len(row):
@@ -86,14 +89,17 @@ def _doubts(empirical: EmpiricalGame) -> dict[str, Message]:
 
 
 def _gap_without(empirical: EmpiricalGame, policy: TabularPolicy, lifted: set[str]) -> float:
-    sets, layout, present = empirical.sets, empirical.layout, None
+    sets = empirical.sets
+    layout = empirical.layout
+    present = None
     if "unreached" in lifted:
         present = empirical.tried | np.repeat(layout.terminal, layout.layers)
         present |= np.tile(~present.reshape(-1, layout.layers).any(axis=0), len(layout.states))
     if "undiscovered" in lifted:
         sets = sets._replace(outside=outside_values(empirical.problem, open_world=False))
     if "rewards" in lifted:
-        rows, visited = empirical.counts.rows(layout.row_count), empirical.visits > 0
+        rows = empirical.counts.rows(layout.row_count)
+        visited = empirical.visits > 0
         sets = sets._replace(unseen_reward=floats(np.where(visited, rows.reward[rows.start].T, sets.unseen_reward)))
     if "moved" in lifted:
         row, position = empirical.counts.outcomes(layout.row_count)

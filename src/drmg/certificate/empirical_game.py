@@ -41,12 +41,15 @@ from drmg.uncertainty.contamination import Contamination
 
 # The tracks of a certificate: the best deviation's value at most, the value at least, and their difference at most.
 DEVIATING, OBEYING, GAINING = range(3)
-_SIDES, _RULES = (UPPER, LOWER, DIFFERENCE), (DEVIATE_OR_OBEY, FOLLOW, GAIN)
+_SIDES = (UPPER, LOWER, DIFFERENCE)
+_RULES = (DEVIATE_OR_OBEY, FOLLOW, GAIN)
 
 # Guesses lie this many standard errors from the estimate, plus this share of the conceivable range over the visits.
-_ERRORS, _SURPRISE = 1.5, 0.5
-# A hopeful guess adds errors whose square, and imagined best outcomes whose number, are these × log(samples).
-_OPTIMISTIC_ERRORS, _OPTIMISTIC_SURPRISE = 0.1, 0.15
+_ERRORS = 1.5
+_SURPRISE = 0.5
+# An optimistic guess adds errors whose square, and imagined best outcomes whose number, are these × log(samples).
+_OPTIMISTIC_ERRORS = 0.1
+_OPTIMISTIC_SURPRISE = 0.15
 # How much total payoff a guessed equilibrium may give up to be safe from those errors, in multiples of them.
 _CAUTION = 4.0
 
@@ -88,10 +91,8 @@ class EmpiricalGame:
     @cached_property
     def open_world(self) -> bool:
         """Whether there may be states that the layout lacks."""
-        declared, found = (
-            self.facts.states,
-            len(set(self.layout.states)) if self.discovered else len(self.layout.states),
-        )
+        declared = self.facts.states
+        found = len(set(self.layout.states)) if self.discovered else len(self.layout.states)
         if declared is not None and found > declared:
             raise ContradictionError(
                 f"there are at least {found:,} states, which contradicts ", Argument("states", declared)
@@ -165,15 +166,14 @@ class EmpiricalGame:
         preferred: its true gap is then usually 0, where one with binding incentives has a gap of that size.
         """
         bonus = np.zeros((len(self.layout.agents), BONUS_TERMS))
-        # Hope must grow with time, however slowly, or a row that began unluckily would never be tried again.
+        # Optimism must grow with time, however slowly, or a row that began unluckily would never be tried again.
         optimism = math.log(2 + self.counts.samples)
         if attitude == UPPER:
-            bonus[:, PER_DEVIATION], bonus[:, PER_OPTIMISM] = (
-                math.sqrt(_OPTIMISTIC_ERRORS * optimism),
-                _OPTIMISTIC_SURPRISE * optimism,
-            )
+            bonus[:, PER_DEVIATION] = math.sqrt(_OPTIMISTIC_ERRORS * optimism)
+            bonus[:, PER_OPTIMISM] = _OPTIMISTIC_SURPRISE * optimism
         else:
-            bonus[:, PER_DEVIATION], bonus[:, PER_SURPRISE] = _ERRORS, _SURPRISE
+            bonus[:, PER_DEVIATION] = _ERRORS
+            bonus[:, PER_SURPRISE] = _SURPRISE
         sides = [UPPER, LOWER, MIDDLE] if attitude == MIDDLE else [UPPER, LOWER]
         solved = sides.index(attitude)
         valuation = self.valuation(method=WITH_BONUS, sides=sides, sources=[solved] * len(sides), bonus=bonus)
@@ -200,7 +200,8 @@ class EmpiricalGame:
         if self.problem.initial is not None or self.starts is None:
             return np.asarray(self.start @ plan.values[0]).reshape(len(_SIDES), -1)
         # The start is one more row, with no reward and no ball.
-        rows, seats = self.starts.rows(1), len(self.layout.owner)
+        rows = self.starts.rows(1)
+        seats = len(self.layout.owner)
         unpaid = np.zeros((2, len(rows.weight), seats)), np.zeros((2, seats, 1))
         sets = ConfidenceSets(confidence.slacks(rows, self.budget), np.zeros(1), *unpaid, outside)
         valuation = new_valuation(
@@ -223,11 +224,10 @@ class EmpiricalGame:
         """
         first, size, choice, probability = policy.on(self.layout, quietly=True).support
         if self.discovered:
-            first, size = (
-                ints(np.where(self._untried_cells, len(choice), first)),
-                indices(np.where(self._untried_cells, 1, size)),
-            )
-            choice, probability = np.append(choice, np.int32(0)), np.append(probability, 1.0)
+            first = ints(np.where(self._untried_cells, len(choice), first))
+            size = indices(np.where(self._untried_cells, 1, size))
+            choice = np.append(choice, np.int32(0))
+            probability = np.append(probability, 1.0)
         return TabularPolicy(self.layout, Support(first, size, choice, probability))
 
     @cached_property

@@ -53,7 +53,7 @@ class Certificate:
 
 
 def certificate_for(empirical: EmpiricalGame, policy: TabularPolicy, target_gap: float | None = None) -> Certificate:
-    """`policy` must be in the knowledge's layout, and say what to do in every state of it."""
+    """`policy` must be in the empirical game's layout, and say what to do in every state of it."""
     bounds = empirical.bounds(policy)
     target = 0.05 * value_scale(empirical, bounds.values) if target_gap is None else target_gap
     explanation = "" if bounds.gap <= target else Message.sentences(diagnose(empirical, policy, bounds.gap))
@@ -69,7 +69,8 @@ def value_scale(empirical: EmpiricalGame, values: Floats) -> float:
 
 
 def _assumptions(empirical: EmpiricalGame) -> tuple[str, ...]:
-    facts, problem = empirical.facts, empirical.problem
+    facts = empirical.facts
+    problem = empirical.problem
     steps = "state and joint action, at any step" if problem.layout.layers == 1 else "step, state and joint action"
     listed = [f"Each outcome is a fresh draw from a distribution that depends only on the {steps}."]
     if empirical.discovered and problem.layout.layers == 1 and empirical.ball.moves_mass_freely:

@@ -54,8 +54,8 @@ def interior_point(gains: "csr_array[np.float64]", welfare: Floats) -> tuple[Flo
         except np.linalg.LinAlgError:
             break
         move, dual_move = direction(-primal * dual)
-        hoped = (primal + _reach(primal, move) * move) @ (dual + _reach(dual, dual_move) * dual_move)
-        move, dual_move = direction((hoped / gap) ** 3 * gap / len(primal) - primal * dual - move * dual_move)
+        predicted = (primal + _reach(primal, move) * move) @ (dual + _reach(dual, dual_move) * dual_move)
+        move, dual_move = direction((predicted / gap) ** 3 * gap / len(primal) - primal * dual - move * dual_move)
         primal = primal + 0.99 * _reach(primal, move) * move
         dual = dual + 0.99 * _reach(dual, dual_move) * dual_move
     return best

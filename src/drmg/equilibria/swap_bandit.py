@@ -24,7 +24,8 @@ def bear_loss(losses: Floats, play: Floats, options: int, taken: int, loss: floa
 def choose_play(losses: Floats, options: int, step_size: float, advice: Floats, play: Floats) -> None:
     """Fill `play`. `advice` is scratch, shaped like `losses`."""
     for adviser in range(options):
-        least, total = math.inf, 0.0
+        least = math.inf
+        total = 0.0
         for action in range(options):
             least = min(least, losses[adviser, action])
         for action in range(options):

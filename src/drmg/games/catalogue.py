@@ -49,7 +49,8 @@ GAMES = {
 
 def build_game(name: str, /, **parameters: Any) -> MarkovGame:
     entry = GAMES[one_of("the game", name, GAMES)]
-    for unknown in sorted(parameters.keys() - entry.parameters.keys()):
+    unknown = min(parameters.keys() - entry.parameters.keys(), default=None)
+    if unknown is not None:
         raise DrmgError(f"{name} has no parameter {unknown!r}; it takes {', '.join(entry.parameters) or 'none'}")
     try:
         return entry.builder(**parameters)
@@ -64,11 +65,12 @@ def parse_game(text: str) -> tuple[str, dict[str, Any]]:
     name, _, listed = text.partition(":")
     parameters = {}
     # A comma starts a new parameter only before a name and "=", so that a value may hold commas.
-    for part in re.split(r",(?=\s*\w+\s*=)", listed) if listed.strip() else ():
-        key, equals, value = (piece.strip() for piece in part.partition("="))
-        if not (key and equals and value) or key in parameters:
-            raise DrmgError(f"cannot read {part!r} in {text!r}: give each parameter once, as in name:key=1,other=2")
-        parameters[key] = _value(value)
+    if listed.strip():
+        for part in re.split(r",(?=\s*\w+\s*=)", listed):
+            key, equals, value = (piece.strip() for piece in part.partition("="))
+            if not (key and equals and value) or key in parameters:
+                raise DrmgError(f"cannot read {part!r} in {text!r}: give each parameter once, as in name:key=1,other=2")
+            parameters[key] = _value(value)
     return name.strip().lower(), parameters
 
 

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from drmg.model.count_game import CountGame
 
 # A sender's signal over the noise on the first channel, the interference from all radios at once, and a send's cost.
-SIGNAL, CROWDING, ENERGY = 15.0, 10.0, 0.1
+SIGNAL = 15.0
+CROWDING = 10.0
+ENERGY = 0.1
 MOST_CHANNELS = 8
 MOST_LEVELS = 100
 
@@ -27,13 +29,16 @@ def channel(agents: int = 20, channels: int = 2, levels: int = 4, horizon: int =
 
     from drmg.model.count_game import CountGame
 
-    agents, levels = whole_number("agents", agents, 2), whole_number("levels", levels, 1, MOST_LEVELS)
+    agents = whole_number("agents", agents, 2)
+    levels = whole_number("levels", levels, 1, MOST_LEVELS)
     numbers = np.arange(1, whole_number("channels", channels, 1, MOST_CHANNELS) + 1)
     states = [*(f"noise {level}" for level in range(1, levels + 1)), "outage"]
 
     def transitions(state: str, counts: Ints) -> dict[str, Floats]:
-        below, sending = states.index(state), 1 - counts[:, 0] / agents
-        rises, falls = 0.1 + 0.4 * sending, (0.5 - 0.4 * sending) * (below > 0)
+        below = states.index(state)
+        sending = 1 - counts[:, 0] / agents
+        rises = 0.1 + 0.4 * sending
+        falls = (0.5 - 0.4 * sending) * (below > 0)
         return {states[max(below - 1, 0)]: falls, state: 1 - rises - falls, states[below + 1]: rises}
 
     def rewards(state: str, counts: Ints) -> Floats:

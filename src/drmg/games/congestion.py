@@ -26,7 +26,8 @@ def congestion(agents: int = 20, roads: int = 3, levels: int = 3, horizon: int =
 
     from drmg.model.count_game import CountGame
 
-    agents, levels = whole_number("agents", agents, 2), whole_number("levels", levels, 1, MOST_LEVELS)
+    agents = whole_number("agents", agents, 2)
+    levels = whole_number("levels", levels, 1, MOST_LEVELS)
     names = list(ROADS)[: whole_number("roads", roads, 2, len(ROADS))]
     speed, capacity, fragility = np.array([ROADS[name] for name in names]).T
     incidents = {f"{name} {level}": (road, level) for road, name in enumerate(names) for level in range(1, levels + 1)}
@@ -37,7 +38,8 @@ def congestion(agents: int = 20, roads: int = 3, levels: int = 3, horizon: int =
             risk = load * fragility
             return {"clear": 1 - risk.sum(axis=1)} | {f"{name} 1": risk[:, road] for road, name in enumerate(names)}
         road, level = incidents[state]
-        clears, grows = 0.5 * (1 - load[:, road]), 0.1 + 0.6 * load[:, road]
+        clears = 0.5 * (1 - load[:, road])
+        grows = 0.1 + 0.6 * load[:, road]
         if level == levels:
             return {"clear": clears, state: 1 - clears}
         return {"clear": clears, state: 1 - clears - grows, f"{names[road]} {level + 1}": grows}

@@ -22,14 +22,16 @@ def fishery(agents: int = 2, levels: int = 4, horizon: int = 8) -> MarkovGame:
     With a share h of the boats fishing heavily, the stock falls one level with probability 0.1 + 0.7 h and rises
     one with probability 0.6 − 0.5 h. At level 0 it has collapsed and the game ends.
     """
-    agents, levels = whole_number("agents", agents, 1, MOST_BOATS), whole_number("levels", levels, 1, MOST_LEVELS)
+    agents = whole_number("agents", agents, 1, MOST_BOATS)
+    levels = whole_number("levels", levels, 1, MOST_LEVELS)
 
     def legal(stock: int) -> list[list[str]] | None:
         return [list(CATCH)] * agents if stock else None
 
     def move(stock: int, joint: tuple[str, ...]) -> Move[int]:
         heavy = joint.count("heavy") / agents
-        fall, rise = 0.1 + 0.7 * heavy, 0.6 - 0.5 * heavy
+        fall = 0.1 + 0.7 * heavy
+        rise = 0.6 - 0.5 * heavy
         outcomes = [(stock - 1, fall), (stock, 1 - fall - rise), (min(stock + 1, levels), rise)]
         return [CATCH[effort] * stock / levels for effort in joint], outcomes
 

@@ -27,7 +27,8 @@ def grid(size: int = 3, slip: float = 0.2, horizon: int | None = None) -> Markov
     A move fails with probability `slip`, and the robot stays. Robots that aim for one cell, or for each other's,
     bump and stay. A robot on its goal is paid and leaves. The default horizon is 3 × size − 1.
     """
-    size, slip = whole_number("size", size, 2, LARGEST_SIZE), real_number("slip", slip, 0.0, 1.0)
+    size = whole_number("size", size, 2, LARGEST_SIZE)
+    slip = real_number("slip", slip, 0.0, 1.0)
     goals = ((size - 1, size - 1), (0, size - 1))
 
     def legal(floor: Floor) -> list[list[str]] | None:

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from drmg.model.game import MarkovGame
 
 Road = tuple[str, ...]  # what each car is doing
-CRASH, CLEAR = ("crash",), ("clear",)
+CRASH = ("crash",)
+CLEAR = ("clear",)
 NAMES = ("north", "east", "south")
 
 GO_REWARD = 7.0  # for driving through
@@ -29,7 +30,8 @@ def intersection(cars: int = 2, failure: float = 0.3, horizon: int = 5) -> Marko
     A car that keeps its speed must brake late, which fails with probability `failure` and sends it skidding
     across. Two cars in the crossing crash.
     """
-    cars, failure = whole_number("cars", cars, 2, len(NAMES)), real_number("failure", failure, 0.0, 1.0)
+    cars = whole_number("cars", cars, 2, len(NAMES))
+    failure = real_number("failure", failure, 0.0, 1.0)
 
     def legal(road: Road) -> list[tuple[str, ...]] | None:
         if road == CLEAR:

@@ -24,11 +24,13 @@ def joint_actions(agents: int = 2, actions: int = 2, edge: float = 0.1, secret: 
 
     shape, found = secret_among(agents, actions, secret)
     start, won, lost = range(3)
-    transitions, rewards = np.zeros((3, *shape, 3)), np.zeros((len(shape), 3, *shape))
+    transitions = np.zeros((3, *shape, 3))
+    rewards = np.zeros((len(shape), 3, *shape))
     transitions[start, ..., won] = 0.5
     transitions[(start, *found, won)] += real_number("edge", edge, 0.0, 0.5)
     transitions[start, ..., lost] = 1 - transitions[start, ..., won]
-    transitions[won, ..., lost], rewards[:, won] = 1.0, 1.0
+    transitions[won, ..., lost] = 1.0
+    rewards[:, won] = 1.0
     legal = np.ones((3, shape[0]), bool)
     legal[won, 1:] = False
     return MarkovGame.from_arrays(
@@ -44,8 +46,10 @@ def joint_actions(agents: int = 2, actions: int = 2, edge: float = 0.1, secret: 
 
 def secret_among(agents: int, actions: int, secret: int | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The shape of the joint actions, and the secret one."""
-    agents, actions = whole_number("agents", agents, 1, 16), whole_number("actions", actions, 2)
+    agents = whole_number("agents", agents, 1, 16)
+    actions = whole_number("actions", actions, 2)
     limits.refuse_past(MOST_JOINT_ACTIONS, min(actions, 10**15) ** agents, "the joint actions")
-    last, shape = actions**agents - 1, (actions,) * agents
+    last = actions**agents - 1
+    shape = (actions,) * agents
     place = last if secret is None else whole_number("secret", secret, 0, last)
     return shape, tuple(map(int, np.unravel_index(place, shape)))

@@ -57,10 +57,13 @@ def random_linear(
 
     from drmg.model.linear_game import LinearGame
 
-    width, actions = whole_number("features", features, 1, 1000), whole_number("actions", actions, 1, 100)
-    states, rng = whole_number("states", states, width), np.random.default_rng(whole_number("seed", seed))
+    width = whole_number("features", features, 1, 1000)
+    actions = whole_number("actions", actions, 1, 100)
+    states = whole_number("states", states, width)
+    rng = np.random.default_rng(whole_number("seed", seed))
     limits.refuse_past(limits.MOST_DENSE_ENTRIES // 10, states * actions**2 * width, "the game's features")
-    liking, region = rng.random((2, width)), np.arange(states) % width
+    liking = rng.random((2, width))
+    region = np.arange(states) % width
     inside = (region == np.arange(width)[:, None]) * rng.uniform(0.5, 1.5, states)
     return LinearGame(
         rng.dirichlet(np.full(width, 0.2), (states, actions, actions)),

@@ -42,11 +42,10 @@ def random_game(
     from drmg.model.game import MarkovGame
     from drmg.model.layout import Layout, check_size
 
-    terminal, changing = flag("terminal", terminal), flag("changing", changing)
-    states, counts = (
-        whole_number("states", states, 1 + int(terminal), limits.MOST_VALUES),
-        _action_counts(actions, agents),
-    )
+    terminal = flag("terminal", terminal)
+    changing = flag("changing", changing)
+    states = whole_number("states", states, 1 + int(terminal), limits.MOST_VALUES)
+    counts = _action_counts(actions, agents)
     horizon = check_size(horizon, states, len(counts))
     successors = min(whole_number("successors", successors, 1), states)
     layers = horizon if changing else 1
@@ -62,11 +61,13 @@ def random_game(
         terminal=np.arange(states) >= states - terminal,
     )
     rng = np.random.default_rng(whole_number("seed", seed))
-    following, probability = np.empty((rows, successors), np.int32), np.empty((rows, successors))
+    following = np.empty((rows, successors), np.int32)
+    probability = np.empty((rows, successors))
     reward = np.empty((rows, successors, len(counts)))
     block = max(1, BLOCK // successors)
     for first in range(0, rows, block):
-        size, span = min(block, rows - first), slice(first, first + block)
+        size = min(block, rows - first)
+        span = slice(first, first + block)
         following[span] = _distinct_states(rng, size, successors, states)
         probability[span] = EVEN_SHARE / successors + (1 - EVEN_SHARE) * rng.dirichlet(np.ones(successors), size)
         reward[span] = rng.random((size, 1, len(counts)))

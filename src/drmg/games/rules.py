@@ -29,16 +29,19 @@ def game_from_rules(
     """`legal` gives each agent's actions, or None in a terminal state. Labels are sorted, as a table's are."""
     from drmg.model.coded import game_from_codes
 
-    found, numbers, lines = [start], {start: 0}, []
+    found = [start]
+    numbers = {start: 0}
+    lines = []
     for number, state in enumerate(found):
         options = legal(state)
-        for joint in product(*options) if options else ():
-            rewards, outcomes = move(state, joint)
-            for following, probability in outcomes:
-                if probability > 0:
-                    if numbers.setdefault(following, len(found)) == len(found):
-                        found.append(following)
-                    lines.append((number, joint, numbers[following], probability, rewards))
+        if options:
+            for joint in product(*options):
+                rewards, outcomes = move(state, joint)
+                for following, probability in outcomes:
+                    if probability > 0:
+                        if numbers.setdefault(following, len(found)) == len(found):
+                            found.append(following)
+                        lines.append((number, joint, numbers[following], probability, rewards))
     origin, joints, target, chance, paid = map(np.array, zip(*lines, strict=True))
     states, rank = np.unique([label(state) for state in found], return_inverse=True)
     actions = [np.unique(own, return_inverse=True) for own in joints.T]

@@ -29,12 +29,15 @@ def support_shift(
     shape, found = secret_among(agents, actions, secret)
     states = ["good", "fair", "bad", "failed"][: 3 + flag("failure", failure)]
     good, fair, bad = range(3)
-    transitions, rewards = np.zeros((len(states), *shape, len(states))), np.zeros((len(shape), len(states), *shape))
+    transitions = np.zeros((len(states), *shape, len(states)))
+    rewards = np.zeros((len(shape), len(states), *shape))
     chance = 0.3 + 0.5 * (np.indices(shape) == shape[0] - 1).mean(axis=0)
-    transitions[:bad, ..., good], transitions[:bad, ..., fair] = chance, 1 - chance
+    transitions[:bad, ..., good] = chance
+    transitions[:bad, ..., fair] = 1 - chance
     transitions[bad, ..., bad] = 1.0
     transitions[(bad, *found)] = np.arange(len(states)) == good
-    rewards[:, good], rewards[:, fair] = 1.0, 0.5
+    rewards[:, good] = 1.0
+    rewards[:, fair] = 0.5
     return MarkovGame.from_arrays(
         transitions, rewards, horizon=horizon, terminal=states[3:], states=states, name="support-shift"
     )

@@ -204,7 +204,8 @@ class Columns:
 
     def refuse(self, name: str, wrong: Flags, rule: str) -> NoReturn:
         """Raise an error about the first entry of a column that `wrong` marks."""
-        position, column = int(wrong.argmax()), self[name]
+        position = int(wrong.argmax())
+        column = self[name]
         entry = column.iloc[position : position + 1]
         shown = "empty or NaN" if entry.hasnans else repr(entry.tolist()[0])
         raise DrmgError(f"{self.place(position)}: {str(column.name).strip()} is {shown}, but must be {rule}")
@@ -265,7 +266,8 @@ class Columns:
             return _values(column.cat.categories)[used], codes
         if column.dtype.kind == "i":
             values = column.to_numpy(np.int32 if column.dtype == np.int32 else np.int64)
-            low, high = int(values.min()), int(values.max())
+            low = int(values.min())
+            high = int(values.max())
             if high - low < 4 * len(values):
                 used, codes = distinct(np.subtract(values, low, dtype=np.int64) if low else values, high - low + 1)
                 return used + low, codes

@@ -25,13 +25,17 @@ def count_policy_from_table(columns: Columns, layout: object) -> TabularPolicy:
     counts = np.stack([pd.to_numeric(columns.frame[name].astype(str), errors="coerce") for name in names], axis=1)
     totals = np.stack([counts[:, layout.owner == kind].sum(axis=1) for kind in range(len(layout.agents))], axis=1)
     right = ((counts >= 0) & (counts % 1 == 0)).all(axis=1) & (totals == layout.headcount).all(axis=1)
-    for line in np.flatnonzero(~right)[:1]:
+
+    if not right.all():
+        line = int(right.argmin())
         sizes = ", ".join(f"{size} for {kind}" for kind, size in zip(layout.agents, layout.population, strict=True))
         raise DrmgError(f"{columns.place(line)}: the counts must be whole numbers that add up to {sizes}")
-    (labels,), step = columns.labels("state"), columns.whole_numbers("step", layout.horizon - 1)
+    (labels,) = columns.labels("state")
+    step = columns.whole_numbers("step", layout.horizon - 1)
     state = ints([layout.state_position(label) for label in labels.labels])[labels.codes]
     if (ended := layout.terminal[state]).any():
         columns.refuse("state", ended, "a state that is not terminal")
-    choice, steps = layout.row_of(counts.astype(np.int64)), layout.by_step()
+    choice = layout.row_of(counts.astype(np.int64))
+    steps = layout.by_step()
     probability = table_probabilities(columns, state * layout.horizon + step, [choice], steps.describe_node)
     return TabularPolicy.from_entries(layout, Entries(step, state, choice, probability))

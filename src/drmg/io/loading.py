@@ -23,6 +23,10 @@ def load_game(
 
     A built-in game's parameters come as keywords or in the name, as in "random:states=20,seed=3". A table takes
     `terminal` and `fixed_rewards`, as in `MarkovGame.from_table`.
+
+    >>> import drmg
+    >>> len(drmg.load_game("random", states=20).states)
+    20
     """
     if not isinstance(source, str | os.PathLike):
         raise DrmgError(
@@ -33,7 +37,8 @@ def load_game(
         name, written = parse_game(source)
         given = {"horizon": horizon, "initial": initial, "discount": discount}
         parameters = written | parameters | {key: value for key, value in given.items() if value is not None}
-        initial, discount = parameters.pop("initial", None), parameters.pop("discount", None)
+        initial = parameters.pop("initial", None)
+        discount = parameters.pop("discount", None)
         game = build_game(name, **parameters)
         if initial is not None:
             game = game.starting_from(initial)
@@ -57,7 +62,14 @@ def load_game(
 def load_policy(
     path: str | os.PathLike[str], game: MarkovGame | None = None, *, horizon: int | None = None
 ) -> TabularPolicy:
-    """A policy from a CSV or Parquet table. See `Policy.from_table`."""
+    """A policy from a CSV or Parquet table. See `Policy.from_table`.
+
+    >>> import drmg
+    >>> game = drmg.load_game("fishery", horizon=4)
+    >>> drmg.write_table(drmg.solve(game, drmg.KL(0.1)).policy.to_table(), "policy.csv")
+    >>> drmg.load_policy("policy.csv").horizon
+    4
+    """
     from drmg.io.policy_table import policy_from_table
     from drmg.io.tables import read_table
 

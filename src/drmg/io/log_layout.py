@@ -147,7 +147,8 @@ def rows_in(layout: Layout, log: Log, state: Any, actions: Sequence[Coded]) -> I
         # A long log repeats few combinations, so each is looked up once.
         each_node, *each_action = np.indices(shape).reshape(len(shape), -1)
         combinations = [Coded(own.labels, codes) for own, codes in zip(actions, each_action, strict=True)]
-        table, row = _rows(layout, each_node, combinations), np.empty(len(nodes), np.int64)
+        table = _rows(layout, each_node, combinations)
+        row = np.empty(len(nodes), np.int64)
         for first in range(0, len(nodes), _CHUNK):
             span = slice(first, first + _CHUNK)
             keys = nodes[span].astype(np.int64)
@@ -189,15 +190,18 @@ def moves_of(policy: Policy | ArrayLike, log: Log, menus: Menus) -> Moves:
     if isinstance(policy, Policy) and not isinstance(policy, TabularPolicy):
         policy = _asked_everywhere(policy, log)
     if isinstance(policy, TabularPolicy):
-        own, (step, state, choice, probability) = policy.layout, policy.entries()
+        own = policy.layout
+        (step, state, choice, probability) = policy.entries()
         if own.headcount.max() > 1:
             raise DrmgError("a policy over counts of actions cannot be matched with a log")
         if own.horizon != log.horizon:
             raise DrmgError(f"the policy has horizon {own.horizon}, not {log.horizon}")
-        states, positions = own.states, own.action_positions(own.nodes(step, state), choice)
+        states = own.states
+        positions = own.action_positions(own.nodes(step, state), choice)
         actions = [Coded(own.actions[k], positions[:, k]) for k in agent_order(log.agents, own.agents)]
     else:
-        joint, agents = joint_array(policy), len(log.agents)
+        joint = joint_array(policy)
+        agents = len(log.agents)
         if joint.ndim != agents + 1 and (joint.ndim != agents + 2 or len(joint) != log.horizon):
             raise DrmgError(f"the policy has shape {joint.shape}, but needs ({log.horizon}, states, each's actions)")
         joint = np.broadcast_to(joint, (log.horizon, *joint.shape[-agents - 1 :]))

@@ -43,7 +43,8 @@ class Log:
 
     def of_agents(self, order: list[int]) -> "Log":
         """The same log with its agents in another order."""
-        agents, actions = tuple(self.agents[k] for k in order), [self.actions[k] for k in order]
+        agents = tuple(self.agents[k] for k in order)
+        actions = [self.actions[k] for k in order]
         return replace(self, agents=agents, actions=actions, rewards=np.take(self.rewards, order, axis=1))
 
     def place(self, entry: int) -> str:
@@ -175,7 +176,8 @@ def _in_order(columns: Columns, step: Ints, horizon: int) -> tuple[Ints | None, 
     """The order of the rows, and which of them then continue an episode."""
     column = columns["episode"]
     episode = column.to_numpy() if column.dtype in (np.int32, np.int64) else _episode_numbers(columns)
-    same, order = episode[1:] == episode[:-1], None
+    same = episode[1:] == episode[:-1]
+    order = None
     if ((episode[1:] < episode[:-1]) | (same & (step[1:] <= step[:-1]))).any():
         if not 0 <= episode.min() <= episode.max() < len(episode):
             episode = pd.factorize(episode, sort=True)[0]

@@ -29,7 +29,8 @@ def policy_from_table(
             raise DrmgError("this table has a next_state column, so it is a game or a log, not a policy")
         if holds_counts(columns):
             return count_policy_from_table(columns, game and game.layout)
-        (state,), agents = columns.labels("state"), columns.agents(rewards=False)
+        (state,) = columns.labels("state")
+        agents = columns.agents(rewards=False)
         if horizon is None and "horizon" in columns:
             horizon = int(columns.whole_numbers("horizon", limits.MOST_STEPS).max())
         if horizon is None and game is not None and "step" not in columns:
@@ -41,7 +42,8 @@ def policy_from_table(
         if "probability" in columns:
             probability = table_probabilities(columns, node, [choice], layout.describe_node)
         else:
-            for line in np.flatnonzero(choice)[:1]:
+            if choice.any():
+                line = int(np.flatnonzero(choice)[0])
                 raise DrmgError(
                     f"{columns.place(line)}: {layout.describe_node(node[line])} has several joint actions, "
                     "so the table needs a probability column"

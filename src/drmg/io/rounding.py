@@ -32,15 +32,20 @@ def table_probabilities(
     lines = np.flatnonzero((np.abs(sums - 1) > SUM_TOLERANCE)[group])
     if not len(lines):
         return probability
-    own, shown = group[lines], probability[lines]
+    own = group[lines]
+    shown = probability[lines]
     total = sums[own]
     entries = pd.DataFrame(dict(enumerate([own, shown, *(column[lines] for column in outcome)])))
     repeat = entries.duplicated().to_numpy() & (shown > 0)
     # A line pasted twice can pass for rounding, so it is refused where the rest would sum to 1.
     pasted = np.abs(np.bincount(own, shown * ~repeat)[own] - 1) <= SUM_TOLERANCE
-    for first in np.flatnonzero(pasted | ~_explained(own, shown, np.abs(total - 1)))[:1]:
+    wrong = pasted | ~_explained(own, shown, np.abs(total - 1))
+    if wrong.any():
+        first = int(wrong.argmax())
         message = f"the probabilities of {describe(int(own[first]))} sum to {total[first]:.9g}, not 1"
-        for twin in lines[repeat & (own == own[first])][:1]:
+        twins = lines[repeat & (own == own[first])]
+        if len(twins):
+            twin = twins[0]
             message += f"; {columns.place(twin)} repeats an earlier one exactly, and repeats add up"
         raise DrmgError(f"{columns.place(lines[first])}: {message}")
     probability = probability.copy()

@@ -35,11 +35,14 @@ def layout_record(layout: Layout) -> Record:
 
 
 def layout_from(record: Record) -> Layout:
-    states, layers, (agents, actions) = record["states"], record["layers"], names_from(record)
+    states = record["states"]
+    layers = record["layers"]
+    (agents, actions) = names_from(record)
     require(isinstance(states, range | tuple | list), "the states are not listed")
     horizon = check_size(record["horizon"], len(states), len(agents))
     require(type(layers) is int and layers in (1, horizon), "the layers do not fit the horizon")
-    terminal, most = array_in(record, "terminal", bool, (len(states),)), np.array([len(own) for own in actions])
+    terminal = array_in(record, "terminal", bool, (len(states),))
+    most = np.array([len(own) for own in actions])
     if not isinstance(states, range):
         require(len(set(zip(states, terminal.tolist(), strict=True))) == len(states), "states repeat")
     options = array_in(record, "options", np.int64, (len(states) * layers, len(agents)), 0, most)
@@ -59,7 +62,8 @@ def layout_from(record: Record) -> Layout:
 
 
 def names_from(record: Record) -> tuple[tuple[str, ...], tuple[tuple[Label, ...], ...]]:
-    agents, actions = record["agents"], record["actions"]
+    agents = record["agents"]
+    actions = record["actions"]
     require(isinstance(agents, tuple) and all(isinstance(agent, str) for agent in agents), "an agent has no name")
     require(isinstance(actions, tuple) and len(actions) == len(agents), "the actions do not fit the agents")
     require(all(isinstance(own, tuple) and len(set(own)) == len(own) > 0 for own in actions), "actions repeat")

@@ -72,7 +72,8 @@ def policy_from(record: Record) -> Any:
 
 
 def _joint_from(record: Record) -> TabularPolicy:
-    layout, partial = layout_from(record["layout"]), bool(record["partial"])
+    layout = layout_from(record["layout"])
+    partial = bool(record["partial"])
     choices = layout.choices
     size = array_in(record, "size", np.int32, choices.shape, 0 if partial else choices > 0, choices)
     starts = starts_of(size)
@@ -84,7 +85,8 @@ def _joint_from(record: Record) -> TabularPolicy:
 
 
 def _mixture_from(record: Record) -> MixturePolicy:
-    layout, weights = _individuals_from(record), array_in(record, "weights", float, (-1,), 0, _ONE)
+    layout = _individuals_from(record)
+    weights = array_in(record, "weights", float, (-1,), 0, _ONE)
     shape = layout.horizon, len(weights), len(layout.states), *layout.menus.shape[1:]
     play = array_in(record, "play", float, shape, 0, _ONE)
     _require_ones(weights.sum())
@@ -94,7 +96,8 @@ def _mixture_from(record: Record) -> MixturePolicy:
 
 
 def _replay_from(record: Record) -> ReplayPolicy:
-    layout, start = _individuals_from(record), array_in(record, "start", float, (-1,), 0, _ONE)
+    layout = _individuals_from(record)
+    start = array_in(record, "start", float, (-1,), 0, _ONE)
     _require_ones(start.sum())
     state = array_in(record, "state", np.int64, (-1,), 0, len(layout.states) - 1)
     first = array_in(record, "first", np.int64, ((len(start) - 1) * layout.horizon + 1,), 0, len(state))
@@ -115,9 +118,11 @@ def _individuals_from(record: Record) -> Layout:
     if "layout" in record:
         return layout_from(record["layout"]).with_individuals()
     # Format 1 holds the states as a layout for one agent, and each real agent's legal actions as a padded array.
-    frame, (agents, actions) = layout_from(record["frame"]), names_from(record)
+    frame = layout_from(record["frame"])
+    (agents, actions) = names_from(record)
     require(frame.actions == ((0,),) and "population" not in record["frame"], "the policy's frame has actions")
-    playing, most = frame.options > 0, np.array([len(own) for own in actions])
+    playing = frame.options > 0
+    most = np.array([len(own) for own in actions])
     options = array_in(record, "options", np.int64, (len(playing), len(agents)), playing, playing * most)
     menus = array_in(record, "menus", np.int64, (*options.shape, options.max()), 0, most[:, None] - 1)
     unused = np.arange(1, options.max()) >= options[..., None]

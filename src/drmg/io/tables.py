@@ -61,7 +61,11 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a table without its index, as CSV or Parquet by the suffix. The file appears whole or not at all."""
+    """Write a table without its index, as CSV or Parquet by the suffix. The file appears whole or not at all.
+
+    >>> import drmg
+    >>> drmg.write_table(drmg.load_game("fishery").to_table(), "fishery.csv")
+    """
     file = _as_path(path)
     as_csv = _is_csv(file)
     if not as_csv and not _is_parquet(file):

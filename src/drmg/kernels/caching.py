@@ -85,7 +85,8 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 
 @cache
 def _fingerprint(path: Path) -> str:
-    sources, waiting = {}, [path]
+    sources = {}
+    waiting = [path]
     while waiting:
         file = waiting.pop()
         if file not in sources:

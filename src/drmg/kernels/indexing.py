@@ -34,7 +34,8 @@ class _UnsignedIndices(FunctionPass):  # type: ignore[misc]
         function = state.func_ir
         function._definitions = build_definitions(function.blocks)
         for block in function.blocks.values():
-            statements, block.body = block.body, []
+            statements = block.body
+            block.body = []
             for statement in statements:
                 access = statement.value if isinstance(statement, ir.Assign) else statement
                 if isinstance(access, ir.SetItem) or (isinstance(access, ir.Expr) and access.op == "getitem"):

@@ -50,15 +50,20 @@ def sort_lanes(keys: Floats, cargo: Floats, length: int) -> None:
         top *= 2
     stride = top
     while stride > 0:
-        reach, wanted, distance = top, 0, stride
+        reach = top
+        wanted = 0
+        distance = stride
         while distance > 0:
             for low in range(length - distance):
                 if low & stride == wanted:
                     high = low + distance
                     crossed = load(keys, low) > load(keys, high)
                     for table in (keys, cargo):
-                        first, second = load(table, low), load(table, high)
+                        first = load(table, low)
+                        second = load(table, high)
                         store(table, low, where(crossed, second, first))
                         store(table, high, where(crossed, first, second))
-            distance, reach, wanted = reach - stride, reach // 2, stride
+            distance = reach - stride
+            reach = reach // 2
+            wanted = stride
         stride //= 2

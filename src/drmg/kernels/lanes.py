@@ -57,7 +57,8 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, _FLOATS if kind.name == "Lanes" else _FLAGS)
 
 
-_LANES, _MASK = _VectorType("Lanes"), _VectorType("Mask")
+_LANES = _VectorType("Lanes")
+_MASK = _VectorType("Mask")
 
 
 def _pack(builder: Any, scalars: list[Any]) -> Any:
@@ -212,7 +213,8 @@ def _store_whole(context: Any, array: Any, position: Any, lanes: Any) -> Any:
 
 def _gather(context: Any, table: Any, places: Any, position: Any, shift: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view, scalars = context.make_array(table)(context, builder, arguments[0]), []
+        view = context.make_array(table)(context, builder, arguments[0])
+        scalars = []
         origin = builder.gep(view.data, [arguments[3]])
         first = builder.bitcast(_vector_address(context, builder, places, *arguments[1:3]), ir.IntType(64).as_pointer())
         for lane in range(WIDTH):
@@ -229,7 +231,8 @@ def _gather(context: Any, table: Any, places: Any, position: Any, shift: Any) ->
 def _prefetch(context: Any, table: Any, place: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = builder.gep(context.make_array(table)(context, builder, arguments[0]).data, [arguments[1]])
-        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        byte = ir.IntType(8).as_pointer()
+        word = ir.IntType(32)
         hint = builder.module.declare_intrinsic(
             "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, word, word, word])
         )

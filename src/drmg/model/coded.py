@@ -73,7 +73,8 @@ def layout_from_codes(
     node = indices(state.codes if step is None else ints(state.codes) * layers + step)
     node_count = len(state.labels) * layers
     options = np.empty((node_count, len(agents)), np.int64)
-    row, legal = np.zeros(len(node), np.int64), []
+    row = np.zeros(len(node), np.int64)
+    legal = []
     for agent, (labels, codes) in enumerate(actions):
         keys = np.multiply(node, len(labels), dtype=np.int64)
         keys += indices(codes)
@@ -84,7 +85,8 @@ def layout_from_codes(
         place -= indices(starts_of(options[:, agent]))[node]
         row *= indices(options[:, agent])[node]
         row += place
-    listed, first = np.empty(options.sum(), np.int32), starts_of(options)[:-1].reshape(options.shape)
+    listed = np.empty(options.sum(), np.int32)
+    first = starts_of(options)[:-1].reshape(options.shape)
     for agent, own in enumerate(legal):
         listed[runs(first[:, agent], options[:, agent])] = own
     terminal = options[:, 0].reshape(-1, layers).max(axis=1) == 0
@@ -133,7 +135,8 @@ def game_from_row_numbers(
     if len(reward) != len(layout.agents) or any(column.shape != row.shape for column in columns):
         raise DrmgError("each transition needs one next state, one probability and one reward an agent")
     order = np.argsort(row, kind="stable") if (row[1:] < row[:-1]).any() else slice(None)
-    following, chances = np.array(columns[0][order]), np.array(columns[1][order], np.float64)
+    following = np.array(columns[0][order])
+    chances = np.array(columns[1][order], np.float64)
     rewards = np.empty((len(row), len(reward)))
     for agent, own in enumerate(columns[2:]):
         rewards[:, agent] = own[order]

@@ -19,7 +19,8 @@ from drmg.model.labels import Label, checked_labels
 
 MOST_INDIVIDUALS = 1_000_000
 # A few arguments can ask for any size, so these stop at a few gigabytes.
-_MOST_PAYOFFS, _MOST_REWARDS = 20_000_000, 100_000_000
+_MOST_PAYOFFS = 20_000_000
+_MOST_REWARDS = 100_000_000
 
 Rule = Callable[[Any, Ints], ArrayLike | Mapping[Any, ArrayLike]]
 Agents = int | Mapping[str, int]
@@ -69,7 +70,8 @@ class CountGame(MarkovGame):
             state = layout.states[position]
             # A share of a resource divides by the count, which is 0 in the seats that are ignored.
             with np.errstate(divide="ignore", invalid="ignore"):
-                moves, pay = transitions(state, layout.counts.copy()), rewards(state, layout.counts.copy())
+                moves = transitions(state, layout.counts.copy())
+                pay = rewards(state, layout.counts.copy())
             calls.append((f"in state {state!r}", moves, pay))
         fixed = not any(isinstance(pay, Mapping) for _, _, pay in calls)
         for place, moves, pay in calls:
@@ -90,7 +92,8 @@ class CountGame(MarkovGame):
 
         The n rows follow `count_rows`, and the other settings are those of `from_functions`.
         """
-        moves, pay = numeric_array("transitions", transitions), numeric_array("rewards", rewards)
+        moves = numeric_array("transitions", transitions)
+        pay = numeric_array("rewards", rewards)
         if moves.ndim != 3 or pay.shape[:-1] not in (moves.shape, moves.shape[:2]):
             raise DrmgError(
                 f"transitions must have shape (S, n, S) and rewards (S, n, seats) or (S, n, S, seats), "

@@ -63,19 +63,26 @@ class CountLayout(Layout):
         row = np.zeros(counts.shape[:-1], np.int64)
         for kind, size in enumerate(self.population):
             own = counts[..., self.owner == kind]
-            left, ways = np.cumsum(own[..., ::-1], axis=-1), np.arange(size + 2)
-            place, splits = np.zeros_like(row), 1
+            left = np.cumsum(own[..., ::-1], axis=-1)
+            ways = np.arange(size + 2)
+            place = np.zeros_like(row)
+            splits = 1
             # ways[r] counts the splits of fewer than r agents among the last `later` actions.
             for later in range(own.shape[-1] - 1):
-                place, splits, ways = place + ways[left[..., later]], ways[-1], np.cumsum(ways)
+                place = place + ways[left[..., later]]
+                splits = ways[-1]
+                ways = np.cumsum(ways)
             row = row * splits + place
         return row
 
     def stage_table(self, options: Ints) -> StageTable:
-        counts, first = self.counts, starts_of(options)
-        context, moves = np.zeros(counts.T.shape, np.int64), list[Ints]()
+        counts = self.counts
+        first = starts_of(options)
+        context = np.zeros(counts.T.shape, np.int64)
+        moves = list[Ints]()
         for kind, choices in enumerate(options):
-            seats, offset = np.arange(first[kind], first[kind + 1]), sum(part.size for part in moves)
+            seats = np.arange(first[kind], first[kind + 1])
+            offset = sum(part.size for part in moves)
             # Each way that everyone but one agent of this type can play, then with that agent in each seat.
             others = counts[counts[:, seats[0]] > 0]
             others[:, seats[0]] -= 1
@@ -92,7 +99,8 @@ class CountLayout(Layout):
 
         Nobody earns an empty seat's reward. Copying a real one keeps it from widening the range of rewards.
         """
-        counts, first = self.counts, starts_of(np.bincount(self.owner))[:-1]
+        counts = self.counts
+        first = starts_of(np.bincount(self.owner))[:-1]
         own = np.arange(counts.shape[1])
         filled = np.minimum.reduceat(np.where(counts > 0, own, len(own)), first, axis=1)
         return np.where(counts > 0, own, filled[:, self.owner])
@@ -130,11 +138,14 @@ class CountLayout(Layout):
 
     def seat_rewards(self, joint_action: Sequence[Label], rewards: Sequence[float], *, noisy: bool) -> list[float]:
         """One reward a seat, from one an individual. Under noise, it is that of the seat's first agent."""
-        seats, paid = self.seats_of(joint_action), floats(rewards)
+        seats = self.seats_of(joint_action)
+        paid = floats(rewards)
         taken, firsts = np.unique(seats, return_index=True)
         by_seat = np.zeros(len(self.seats))
         by_seat[taken] = paid[firsts]
-        for agent in np.flatnonzero(paid != by_seat[seats])[: 0 if noisy else 1]:
+        unequal = paid != by_seat[seats]
+        if unequal.any() and not noisy:
+            agent = int(unequal.argmax())
             raise DrmgError(
                 f"{self.individuals[agent]} was paid {paid[agent]:g} and another agent of its type "
                 f"{by_seat[seats[agent]]:g} for the same action, but in a game over counts they earn the same"
@@ -147,7 +158,8 @@ class CountLayout(Layout):
             return int(agent)
         if agent in self.individuals:
             return self.individuals.index(agent)
-        first, last = self.individuals[0], self.individuals[-1]
+        first = self.individuals[0]
+        last = self.individuals[-1]
         raise DrmgError(f"there is no agent {agent!r}; the agents run from {first} to {last}, numbered from 0")
 
     def seat_names(self, prefix: str) -> list[str]:
@@ -206,6 +218,7 @@ def _splits(total: int, parts: int) -> Ints:
     splits = np.full((1, 1), total)
     for _ in range(parts - 1):
         sizes = splits[:, -1] + 1
-        splits, rest = np.repeat(splits, sizes, axis=0), runs(np.zeros_like(sizes), sizes)
+        splits = np.repeat(splits, sizes, axis=0)
+        rest = runs(np.zeros_like(sizes), sizes)
         splits = np.column_stack([splits[:, :-1], splits[:, -1] - rest, rest])
     return splits

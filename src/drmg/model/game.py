@@ -173,14 +173,18 @@ class MarkovGame:
         """
         discount = real_number("discount", discount, 0.0, 1.0)
         start = start_distribution(layout, initial)
-        starts, following = ints(outcome_start), np.asarray(next_state)
-        probability, reward = floats(probability), floats(reward)
+        starts = ints(outcome_start)
+        following = np.asarray(next_state)
+        probability = floats(probability)
+        reward = floats(reward)
         _check_outcomes(layout, starts, following, probability, reward)
         following = indices(following)
         sizes = np.diff(starts)
         impossible = _impossible(layout, starts, following, probability, reward)
         sums = np.add.reduceat(probability, starts[:-1])
-        for row in np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE)[:1]:
+        wrong = np.abs(sums - 1) > SUM_TOLERANCE
+        if wrong.any():
+            row = int(wrong.argmax())
             raise DrmgError(f"the probabilities of {layout.describe_row(row)} sum to {sums[row]:.9g}, not 1")
         # Rows that are right to rounding stay as they are, so that saving and loading changes no bit.
         uneven = np.flatnonzero(np.abs(sums - 1) > 1e-13)
@@ -323,7 +327,9 @@ def _check_outcomes(layout: Layout, starts: Ints, next_state: Any, probability: 
         raise DrmgError(f"the arrays of outcomes have shapes {shapes}, which do not fit the game's rows")
     if starts[0] != 0 or starts[-1] != count or (starts[1:] < starts[:-1]).any():
         raise DrmgError("outcome_start must rise from 0 to the number of outcomes")
-    for row in np.flatnonzero(starts[1:] == starts[:-1])[:1]:
+    wrong = starts[1:] == starts[:-1]
+    if wrong.any():
+        row = int(wrong.argmax())
         raise DrmgError(f"{layout.describe_row(row)} has no transitions; every legal joint action needs some")
     largest = limits.LARGEST_REWARD
     for values, low, high, rule in (
@@ -350,7 +356,9 @@ def _check_presence(game: MarkovGame) -> None:
         return
     reached = np.flatnonzero(game.initial)
     for step in range(layout.horizon):
-        for state in reached[~layout.present[layout.nodes(step, reached)]][:1]:
+        absent = reached[~layout.present[layout.nodes(step, reached)]]
+        if len(absent):
+            state = absent[0]
             raise DrmgError(f"play can reach state {layout.states[state]!r} at step {step}, where it has no rows")
         rows = layout.rows_at(step, np.arange(len(layout.states)))
         first = game.outcome_start[rows]

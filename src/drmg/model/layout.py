@@ -97,7 +97,9 @@ class Layout(StateActionSpace):
         playing = self.options.max(axis=1) > 0
         if not playing.any():
             raise DrmgError("every state is terminal, so there is nothing to decide")
-        for node, agent in np.argwhere(playing[:, None] & (self.options == 0))[:1]:
+        stuck = np.argwhere(playing[:, None] & (self.options == 0))
+        if len(stuck):
+            node, agent = stuck[0]
             raise DrmgError(f"agent {self.agents[agent]} has no legal action in {self.describe_node(node)}")
 
     @classmethod
@@ -257,17 +259,21 @@ class Layout(StateActionSpace):
 
     def choices_of(self, nodes: Ints, positions: Ints) -> Ints:
         """The inverse of `action_positions`, with -1 where an action is not legal or its position is -1."""
-        choices, allowed = np.zeros(len(nodes), np.int64), np.ones(len(nodes), bool)
+        choices = np.zeros(len(nodes), np.int64)
+        allowed = np.ones(len(nodes), bool)
         for agent, own in enumerate(self.actions):
-            options, wanted = self.options[:, agent], positions[:, agent]
+            options = self.options[:, agent]
+            wanted = positions[:, agent]
             if np.isin(options, (0, len(own))).all():
-                place, found = wanted, options[nodes] > 0
+                place = wanted
+                found = options[nodes] > 0
             else:
                 listed = self.legal[runs(self.legal_start[:, agent], options)]
                 keys = np.repeat(np.arange(len(options)), options) * len(own) + listed
                 sought = nodes * len(own) + wanted
                 at = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
-                place, found = at - starts_of(options)[nodes], keys[at] == sought
+                place = at - starts_of(options)[nodes]
+                found = keys[at] == sought
             allowed &= found & (wanted >= 0)
             choices = choices * options[nodes] + place
         return np.where(allowed, choices, -1)

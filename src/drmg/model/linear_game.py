@@ -197,6 +197,8 @@ def _checked_factors(given: ArrayLike) -> Floats:
     if factors.ndim != 2:
         raise DrmgError(f"factors must be a function of (j, rng) or an array (d, S), not of shape {factors.shape}")
     sums = factors.sum(axis=1)
-    for factor in np.flatnonzero(~((factors >= 0).all(axis=1) & (np.abs(sums - 1) <= SUM_TOLERANCE)))[:1]:
+    wrong = ~((factors >= 0).all(axis=1) & (np.abs(sums - 1) <= SUM_TOLERANCE))
+    if wrong.any():
+        factor = int(wrong.argmax())
         raise DrmgError(f"factor {factor} must hold probabilities that sum to 1; its entries sum to {sums[factor]:.9g}")
     return np.asarray(factors / sums[:, None])

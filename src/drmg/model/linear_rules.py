@@ -74,7 +74,8 @@ class LinearRules:
             exposure = floats([real_number("exposure", each, 0.0, 1.0) for each in np.atleast_1d(exposure).tolist()])
         if states is not None:
             terminal = [states[position] for position in np.flatnonzero(terminal_flags(states, terminal)).tolist()]
-        span, discount = checked_reward_range(reward_range, len(agents)), real_number("discount", discount, 0.0, 1.0)
+        span = checked_reward_range(reward_range, len(agents))
+        discount = real_number("discount", discount, 0.0, 1.0)
         return cls(features, rewards, stage, span, discount, frozenset(terminal), states, exposure)
 
     @cached_property

@@ -51,10 +51,13 @@ class MixturePolicy(Policy):
     @cached_property
     def _written_out(self) -> TabularPolicy:
         layout = self.layout
-        entries, product = Policy.uniform(layout).entries(), np.empty(layout.choices.max())
-        probability, starts = np.zeros(len(entries.step)), starts_of(layout.choices)
+        entries = Policy.uniform(layout).entries()
+        product = np.empty(layout.choices.max())
+        probability = np.zeros(len(entries.step))
+        starts = starts_of(layout.choices)
         for step in range(self.horizon):
-            options, first = layout.options[layout.nodes_at(step)], starts[step * len(layout.states) :]
+            options = layout.options[layout.nodes_at(step)]
+            first = starts[step * len(layout.states) :]
             _add_products(self.weights, self.play[step], options, first, product, probability)
         return TabularPolicy.from_entries(layout, Entries(*entries[:3], probability))
 
@@ -78,7 +81,8 @@ def mixed_play(layout: Layout, node: int, weights: Floats, play: Floats) -> dict
 @inline
 def multiply_out(play: Floats, options: Ints, weight: float, product: Floats) -> int:
     """Fill `product` with `weight` times each joint action's probability, in the order of rows. Returns how many."""
-    product[0], size = weight, 1
+    product[0] = weight
+    size = 1
     for agent, count in enumerate(options):
         for earlier in range(size - 1, -1, -1):
             mass = product[earlier]

@@ -149,13 +149,15 @@ class Policy(ABC):
     @staticmethod
     def from_joint(layout: Layout, joint: ArrayLike) -> TabularPolicy:
         """A policy from an (H, S, A1..Am) array, or (S, A1..Am) for the same play at every step."""
-        array, shape = joint_array(joint), _joint_shape(layout)
+        array = joint_array(joint)
+        shape = _joint_shape(layout)
         if array.shape not in (shape, shape[1:]):
             raise DrmgError(f"the policy has shape {array.shape}, but this game needs {shape}")
         array = np.broadcast_to(array, shape)
         found = np.argwhere(array)
         found = found[layout.choices[found[:, 0], found[:, 1]] > 0]
-        step, state = found[:, 0], found[:, 1]
+        step = found[:, 0]
+        state = found[:, 1]
         choice = _legal_choices(layout, step, state, found[:, 2:])
         return TabularPolicy.from_entries(layout, Entries(step, state, choice, floats(array[tuple(found.T)])))
 
@@ -201,13 +203,18 @@ class TabularPolicy(Policy):
             at, position = divmod(int(number), len(layout.states))
             return f"state {layout.states[position]!r} at step {at}"
 
-        for entry in np.flatnonzero(~(probability >= 0))[:1]:
+        wrong = ~(probability >= 0)
+        if wrong.any():
+            entry = int(wrong.argmax())
             raise DrmgError(f"the policy has the probability {probability[entry]} in {place(cell[entry])}")
         sums = np.bincount(cell, probability, layout.choices.size)
-        for number in np.flatnonzero((np.abs(sums - 1) > SUM_TOLERANCE) & (layout.choices.ravel() > 0))[:1]:
+        wrong = (np.abs(sums - 1) > SUM_TOLERANCE) & (layout.choices.ravel() > 0)
+        if wrong.any():
+            number = int(wrong.argmax())
             raise DrmgError(f"the policy's probabilities in {place(number)} sum to {sums[number]:.9g}, not 1")
         sums[np.abs(sums - 1) <= 1e-13] = 1.0
-        widest, used = int(np.diff(layout.row_start).max()), probability > 0
+        widest = int(np.diff(layout.row_start).max())
+        used = probability > 0
         keys, merged = np.unique((cell * widest + choice)[used], return_inverse=True)
         cell, choice = np.divmod(keys, widest)
         size = np.bincount(cell, minlength=len(sums)).reshape(layout.choices.shape)
@@ -247,7 +254,8 @@ class TabularPolicy(Policy):
     @cached_property
     def joint(self) -> Floats:
         """(H, S, A1..Am): the probability of each joint action. It is all zero in terminal states."""
-        layout, shape = self.layout, _joint_shape(self.layout)
+        layout = self.layout
+        shape = _joint_shape(self.layout)
         if self.partial and list(layout.states) != in_table_order(layout.states):
             raise DrmgError(
                 "this policy's states are in the order that play found them, which an array cannot show; "
@@ -320,7 +328,9 @@ class TabularPolicy(Policy):
         kept = (state >= 0) & (layout.choices[step, state] > 0)
         if len(kept) and not kept.any() and not quietly:
             raise DrmgError(f"the policy and the game share no state: {own.states[0]!r} is one of the policy's")
-        step, state, probability = step[kept], state[kept], probability[kept]
+        step = step[kept]
+        state = state[kept]
+        probability = probability[kept]
         choice = _legal_choices(layout, step, state, np.stack(columns, axis=1)[kept])
         missing = layout.choices > 0
         missing[step, state] = False
@@ -334,7 +344,8 @@ class TabularPolicy(Policy):
 
     def _lottery(self, step: int, state: Label) -> tuple[int, list[int], list[float]]:
         position = self.layout.state_position(state)
-        first, size = self.support.first[step, position], self.support.size[step, position]
+        first = self.support.first[step, position]
+        size = self.support.size[step, position]
         if size == 0:
             why = "was never played from while learning" if self.partial else f"does not occur at step {step}"
             why = "is terminal" if self.layout.terminal[position] else why
@@ -387,7 +398,9 @@ def _tell_of_uniform_play(layout: Layout, missing: Flags, unmatched: Sequence[La
 
 def _legal_choices(layout: Layout, step: Ints, state: Ints, positions: Ints) -> Ints:
     choice = layout.choices_of(layout.nodes(step, state), positions)
-    for entry in np.flatnonzero(choice < 0)[:1]:
+    wrong = choice < 0
+    if wrong.any():
+        entry = int(wrong.argmax())
         legal = layout.legal_actions(layout.nodes(step[entry], state[entry]))
         place = f"state {layout.states[state[entry]]!r} at step {step[entry]}"
         raise DrmgError(f"the policy plays an action that is not legal in {place}, where the agents have {legal}")

@@ -45,7 +45,8 @@ def merge_outcomes(
     `latest` (states,) starts at -1, and `earlier` is as long as the longest row. Together they chain a row's
     outcomes that share a next state.
     """
-    kept, begin = 0, 0
+    kept = 0
+    begin = 0
     for row in range(len(starts) - 1):
         row_first = kept
         for outcome in range(begin, starts[row + 1]):
@@ -58,10 +59,13 @@ def merge_outcomes(
             if twin >= row_first:
                 probability[twin] += probability[outcome]
                 continue
-            next_state[kept], probability[kept] = state, probability[outcome]
+            next_state[kept] = state
+            probability[kept] = probability[outcome]
             for seat in range(reward.shape[1]):
                 reward[kept, seat] = reward[outcome, seat]
-            earlier[kept - row_first], latest[state] = latest[state], kept
+            earlier[kept - row_first] = latest[state]
+            latest[state] = kept
             kept += 1
-        begin, starts[row + 1] = starts[row + 1], kept
+        begin = starts[row + 1]
+        starts[row + 1] = kept
     return kept

@@ -65,7 +65,8 @@ class Simulator:
         if not self.layout.present.all():
             place = self.layout.describe_node(int(self.layout.present.argmin()))
             raise DrmgError(f"agent {agents[0]} has no legal action in {place}")
-        self.function, self.changing = function, changing
+        self.function = function
+        self.changing = changing
         self.reward_range = checked_reward_range(reward_range, len(agents))
         self.initial = start_distribution(self.layout, initial)
         self.discount = real_number("discount", discount, 0.0, 1.0)
@@ -75,7 +76,8 @@ class Simulator:
         answer = self.function(states.copy(), actions.copy(), rng, *([step] if self.changing else []))
         try:
             following, rewards = answer
-            following, rewards = np.asarray(following), floats(rewards)
+            following = np.asarray(following)
+            rewards = floats(rewards)
         except (TypeError, ValueError):
             raise DrmgError("the simulator must return two arrays of numbers, (next_states, rewards)") from None
         rewards = rewards[:, None] if rewards.ndim == 1 and actions.shape[1] == 1 else rewards
@@ -86,7 +88,8 @@ class Simulator:
             )
         if following.dtype.kind not in "biu":
             raise DrmgError(f"the simulator's next_states must be integer positions, not {following.dtype}")
-        count, (low, high) = len(self.initial), self.reward_range
+        count = len(self.initial)
+        (low, high) = self.reward_range
         if following.min() < 0 or following.max() >= count:
             draw = np.flatnonzero((following < 0) | (following >= count))[0]
             raise DrmgError(

@@ -24,5 +24,6 @@ def pack_support(loose: Support, choice: Indices, probability: Floats, base: int
             start = loose.first[step, state]
             loose.first[step, state] = base + packed
             for entry in range(start, start + loose.size[step, state]):
-                choice[packed], probability[packed] = loose.choice[entry], loose.probability[entry]
+                choice[packed] = loose.choice[entry]
+                probability[packed] = loose.probability[entry]
                 packed += 1

@@ -85,7 +85,8 @@ def backward_pass(
         begin = 0
         while begin < len(states):
             # Rows are valued in blocks, which fills the lanes and stays in the processor's cache.
-            end, filled = begin, 0
+            end = begin
+            filled = 0
             while end < len(states):
                 node = node_at(stages.layers, step, states[end])
                 if filled + stages.row_start[node + 1] - stages.row_start[node] > capacity:
@@ -126,11 +127,14 @@ def decide_states(
 @kernel
 def find_extremes(layers: int, present: np.ndarray, values: Floats, extremes: Floats, step: int) -> None:
     for column in range(values.shape[2]):
-        lowest, highest = np.inf, -np.inf
+        lowest = np.inf
+        highest = -np.inf
         for state in range(values.shape[1]):
             if present[node_at(layers, step, state)]:
-                lowest, highest = (min(lowest, values[step, state, column]), max(highest, values[step, state, column]))
-        extremes[step, LOW, column], extremes[step, HIGH, column] = lowest, highest
+                lowest = min(lowest, values[step, state, column])
+                highest = max(highest, values[step, state, column])
+        extremes[step, LOW, column] = lowest
+        extremes[step, HIGH, column] = highest
 
 
 @inline
@@ -170,13 +174,17 @@ def _choose(
 ) -> int:
     """Write the state's equilibrium to the plan, from entry `first`. Returns its size."""
     room = plan.room[stage.shape]
-    solved, chosen, least = payoffs[decision.solved_track], 0, -np.inf
+    solved = payoffs[decision.solved_track]
+    chosen = 0
+    least = -np.inf
     cautious = decision.caution > 0.0 and decision.notion != NASH and len(stages.owner) > 1
     for attempt in range(2 if cautious else 1):
         deviating, obeying = (payoffs[0], payoffs[1]) if attempt else (solved, solved)
         size = equilibrium(stages, stage, decision.notion, solved, deviating, obeying, attempt > 0, room, work)
         if cautious:
-            lottery, welfare, doubt = Lottery(work.choice, work.probability, 0, size), 0.0, 0.0
+            lottery = Lottery(work.choice, work.probability, 0, size)
+            welfare = 0.0
+            doubt = 0.0
             for player, headcount in enumerate(stages.headcount):
                 welfare += headcount * expected_payoff(stages, stage, player, solved, lottery)
                 doubt += headcount * expected_payoff(stages, stage, player, payoffs[0], lottery)

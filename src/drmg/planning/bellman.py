@@ -216,6 +216,7 @@ def _with_slots(support: Support, layout: Layout, room: Ints, first: int, stop: 
 def _packed(support: Support, first: int, stop: int, base: int) -> tuple[np.ndarray, np.ndarray]:
     steps = support._replace(first=support.first[first:stop], size=support.size[first:stop])
     entries = int(steps.size.sum())
-    choice, probability = np.empty(entries, np.int32), np.empty(entries)
+    choice = np.empty(entries, np.int32)
+    probability = np.empty(entries)
     pack_support(steps, choice, probability, base)
     return choice, probability

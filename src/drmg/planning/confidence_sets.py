@@ -6,7 +6,8 @@ import numpy as np
 
 from drmg.kernels.arrays import Floats
 
-LOW, HIGH = 0, 1
+LOW = 0
+HIGH = 1
 
 
 class ConfidenceSets(NamedTuple):

@@ -131,17 +131,23 @@ def policy_for(layout: Layout, policy: Policy | ArrayLike, notion: int) -> Tabul
 
 
 def _refuse_correlation(policy: TabularPolicy) -> None:
-    layout, support, stages = policy.layout, policy.support, policy.layout.stages
+    layout = policy.layout
+    support = policy.support
+    stages = policy.layout.stages
     step, state = np.nonzero(support.size > 1)
     sizes = support.size[step, state]
-    entries, lottery = runs(support.first[step, state], sizes), np.repeat(np.arange(len(sizes)), sizes)
+    entries = runs(support.first[step, state], sizes)
+    lottery = np.repeat(np.arange(len(sizes)), sizes)
     columns = stages.table_start[stages.shape_of[layout.nodes(step, state)]][lottery] + support.choice[entries]
-    joint, product = support.probability[entries], np.ones(len(entries))
+    joint = support.probability[entries]
+    product = np.ones(len(entries))
     for actions, own in zip(stages.table.action, layout.actions, strict=True):
         _, group = np.unique(lottery * len(own) + actions[columns], return_inverse=True)
         product *= np.bincount(group, joint)[group]
     distance = np.bincount(lottery, np.maximum(joint - product, 0.0))
-    for found in np.flatnonzero(distance > 1e-6)[:1]:
+    wrong = distance > 1e-6
+    if wrong.any():
+        found = int(wrong.argmax())
         raise DrmgError(
             f"the policy correlates the agents in state {layout.states[state[found]]!r} at step {step[found]}, "
             "so it cannot be a Nash equilibrium; judge it as 'cce' or 'ce'"

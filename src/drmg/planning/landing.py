@@ -12,7 +12,8 @@ from drmg.model.stages import node_at
 
 # How many of the worst states are ranked. A row that has its own reward for them all is set against every state.
 _RANKED = 16
-_BY_VALUE, _BY_ARRIVAL = 0, 1
+_BY_VALUE = 0
+_BY_ARRIVAL = 1
 
 
 class Destinations(NamedTuple):

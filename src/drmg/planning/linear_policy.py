@@ -35,8 +35,10 @@ class LinearPolicy(Policy):
     @classmethod
     def for_game(cls, game: LinearGame | Environment, weights: ArrayLike, equilibrium: str = "cce") -> LinearPolicy:
         """The policy that had these weights, with the features and rewards of a linear game or environment."""
-        rules, given = rules_of(game), floats(numeric_array("weights", weights))
-        horizon, agents = rules.stage.horizon, len(rules.stage.agents)
+        rules = rules_of(game)
+        given = floats(numeric_array("weights", weights))
+        horizon = rules.stage.horizon
+        agents = len(rules.stage.agents)
         if given.ndim != 3 or given.shape[::2] != (horizon, agents) or not np.isfinite(given).all():
             raise DrmgError(f"weights must be finite and have shape ({horizon}, d, {agents}), not {given.shape}")
         return cls(rules, given, one_of("equilibrium", equilibrium, NOTIONS))

@@ -106,7 +106,8 @@ def _list_rows(stages: Stages, step: int, states: Ints, first: int, stop: int, n
         if filled + stages.row_start[node + 1] - stages.row_start[node] > len(numbers) - WIDTH:
             break
         for row in range(stages.row_start[node], stages.row_start[node + 1]):
-            numbers[filled], filled = row, filled + 1
+            numbers[filled] = row
+            filled = filled + 1
         first += 1
     for spare in range(filled, filled + WIDTH):
         numbers[spare] = numbers[0]
@@ -115,18 +116,23 @@ def _list_rows(stages: Stages, step: int, states: Ints, first: int, stop: int, n
 
 @kernel
 def _fold(stages: Stages, visits: Visits, step: int, first: int, stop: int, payoffs: Floats, sums: _Sums) -> None:
-    offset, agents, table = 0, payoffs.shape[1], stages.table
+    offset = 0
+    agents = payoffs.shape[1]
+    table = stages.table
     for entry in range(first, stop):
-        state, keep = visits.state[entry], visits.keep[entry]
+        state = visits.state[entry]
+        keep = visits.keep[entry]
         shape = stages.shape_of[node_at(stages.layers, step, state)]
         size = multiply_out(visits.play[entry], stages.options[shape], 1.0 - keep, sums.product)
         for agent, options in enumerate(stages.options[shape]):
-            switched, obeying = sums.switched[step, state, agent], keep * sums.values[step, state, agent]
+            switched = sums.switched[step, state, agent]
+            obeying = keep * sums.values[step, state, agent]
             for told in range(len(switched)):
                 for taken in range(options):
                     switched[told, taken] *= keep
             for choice in range(size):
-                column, weight = stages.table_start[shape] + choice, sums.product[choice]
+                column = stages.table_start[shape] + choice
+                weight = sums.product[choice]
                 obeying += weight * payoffs[0, agent, offset + choice]
                 told = min(table.action[agent, column], len(switched) - 1)
                 for taken in range(options):

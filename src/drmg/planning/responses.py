@@ -17,10 +17,12 @@ from drmg.planning.valuation import Valuation
 
 def best_response(policy: TabularPolicy, valuation: Valuation, plan: Plan, notion: int, agent: int) -> TabularPolicy:
     """`valuation` has one track, which backs up the plan's values of deviating."""
-    layout, stages = policy.layout, policy.layout.stages
+    layout = policy.layout
+    stages = policy.layout.stages
     if layout.headcount.max() > 1:
         raise DrmgError("one agent's deviation cannot be written as counts; write the game out by joint action")
-    gains, moved = new_stage_scratch(stages, notion, solving=False).gains, policy.support.choice.copy()
+    gains = new_stage_scratch(stages, notion, solving=False).gains
+    moved = policy.support.choice.copy()
     swaps = notion == CE and len(layout.agents) > 1
     for step in range(layout.horizon):
         rows = layout.rows_at(step, np.arange(len(layout.states)))
@@ -33,7 +35,8 @@ def best_response(policy: TabularPolicy, valuation: Valuation, plan: Plan, notio
 def _deviate(
     stages: Stages, support: Support, step: int, agent: int, swaps: bool, payoffs: Floats, gains: Floats, moved: Indices
 ) -> None:
-    offset, table = 0, stages.table
+    offset = 0
+    table = stages.table
     for state in range(support.size.shape[1]):
         stage = stage_at(stages, step, state, offset)
         options = stages.options[stage.shape, agent]

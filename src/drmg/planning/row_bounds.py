@@ -21,7 +21,8 @@ _ROUNDING_OF_A_LOGARITHM = 1e-14
 @inline
 def furthest_value(valuation: Valuation, next_values: NextValues, player: int, column: int, end: int) -> float:
     """The lowest or highest discounted value of any next state, seen or not."""
-    known, outside = next_values.extremes[end, column], valuation.sets.outside[next_values.step + 1, end, player]
+    known = next_values.extremes[end, column]
+    outside = valuation.sets.outside[next_values.step + 1, end, player]
     return float(valuation.discount * (max(known, outside) if end == HIGH else min(known, outside)))
 
 
@@ -46,14 +47,19 @@ def bound_tracks(
     payoffs: Floats,
 ) -> None:
     """Bound σ(p, V) over every p in the row's confidence set."""
-    batch, sets, discount = scratch.batch, valuation.sets, valuation.discount
-    player, players = valuation.owner[seat], len(valuation.ball.radii)
-    slack, seen = gather(sets.slack, groups, group, 0), visits > 0.0
+    batch = scratch.batch
+    sets = valuation.sets
+    discount = valuation.discount
+    player = valuation.owner[seat]
+    players = len(valuation.ball.radii)
+    slack = gather(sets.slack, groups, group, 0)
+    seen = visits > 0.0
     complete = gather(sets.complete, groups, group, 0) > 0.0
     radius = radii_of(valuation.ball, player, next_values.step, groups, group)
     width = spread(0.0)
     for track, side in enumerate(valuation.sides):
-        column, end = valuation.sources[track] * players + player, HIGH if side == UPPER else LOW
+        column = valuation.sources[track] * players + player
+        end = HIGH if side == UPPER else LOW
         # A difference D is bounded above by bounding −D below, with no rewards.
         sign, paid = (-1.0, 0.0) if side == DIFFERENCE else (1.0, 1.0)
         if side == DIFFERENCE:
@@ -127,7 +133,8 @@ def _by_the_mean(
     if ball.kind not in (TV_ANYWHERE, TV_ON_SUPPORT):
         return -cap
     # Every cap gives a bound, by TV's dual. Take the one that suits the pushed distribution.
-    cap, below = load(values, 0), spread(0.0)
+    cap = load(values, 0)
+    below = spread(0.0)
     for j in range(length):
         cap = where(below < 1.0 - radius, load(values, j), cap)
         below += load(scratch.batch.weights, j)

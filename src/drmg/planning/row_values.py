@@ -54,7 +54,8 @@ from drmg.uncertainty.batch import span_of, variance_of
 from drmg.uncertainty.worst_case import compiled_worst_value, radii_of
 
 # Arrays longer than this are fetched a few groups before they are needed.
-_FITS_IN_CACHE, _LOOK_AHEAD = 300_000, 2
+_FITS_IN_CACHE = 300_000
+_LOOK_AHEAD = 2
 
 
 @kernel
@@ -128,14 +129,17 @@ def _fetch(rows: Rows, numbers: Ints, values: Floats) -> None:
         prefetch(rows.weight, rows.stop[row] - 1)
         prefetch(rows.next_state, rows.start[row])
         prefetch(rows.reward, rows.start[row] * rows.reward.shape[1])
-        for position in range(rows.start[row], rows.stop[row] if values.size > _FITS_IN_CACHE else 0):
-            prefetch(values, rows.next_state[position] * values.shape[1])
+        if values.size > _FITS_IN_CACHE:
+            for position in range(rows.start[row], rows.stop[row]):
+                prefetch(values, rows.next_state[position] * values.shape[1])
 
 
 @inline
 def _load_rows(rows: Rows, columns: int, groups: Ints, group: int, scratch: RowScratch) -> tuple[int, Lanes]:
-    start, last = gather(rows.start, groups, group, 0), gather(rows.stop, groups, group, 0) - 1.0
-    length, visits = max(1, 1 - int(smallest(start - last))), spread(0.0)
+    start = gather(rows.start, groups, group, 0)
+    last = gather(rows.stop, groups, group, 0) - 1.0
+    length = max(1, 1 - int(smallest(start - last)))
+    visits = spread(0.0)
     for j in range(length):
         position = greater(lesser(start + j, last), 0.0)
         store_whole(scratch.positions, j, position)
@@ -209,11 +213,15 @@ def _add_bonus(
     measuring: bool,
 ) -> None:
     """Move each track by the bonus, towards its side. A row never visited takes the limit on that side."""
-    batch, player, players = scratch.batch, valuation.owner[seat], len(valuation.ball.radii)
+    batch = scratch.batch
+    player = valuation.owner[seat]
+    players = len(valuation.ball.radii)
     first = valuation.sources[0] * players + player
-    width, rarest = spread(0.0), visits
+    width = spread(0.0)
+    rarest = visits
     for j in range(length):
-        one, other = load(scratch.spare, j), load(batch.values, j)
+        one = load(scratch.spare, j)
+        other = load(batch.values, j)
         store(batch.values, j, 0.5 * (one + other))
         width += load(batch.weights, j) * (one - other)
         rarest = lesser(rarest, where(load(scratch.counts, j) > 0.0, load(scratch.counts, j), visits))
@@ -227,16 +235,15 @@ def _add_bonus(
         store(measures[RADIUS, seat], group * WIDTH, radii_of(valuation.ball, player, next_values.step, groups, group))
         return
     if len(valuation.clip):
-        low, high = (
-            spread(valuation.clip[next_values.step, LOW, player]),
-            spread(valuation.clip[next_values.step, HIGH, player]),
-        )
+        low = spread(valuation.clip[next_values.step, LOW, player])
+        high = spread(valuation.clip[next_values.step, HIGH, player])
     else:
         low = conceivable(valuation, next_values, groups, group, seat, first, LOW)
         high = conceivable(valuation, next_values, groups, group, seat, first, HIGH)
         if lands_by_table(valuation):
             low = lesser(low, floor)
-    terms, share = valuation.bonus[player], 1.0 / greater(visits, 1.0)
+    terms = valuation.bonus[player]
+    share = 1.0 / greater(visits, 1.0)
     bonus = terms[PER_DEVIATION] * sqrt(variance * share) + terms[PER_WIDTH] * width + terms[CONSTANT]
     bonus += (terms[PER_VISIT] + terms[PER_SURPRISE] * (high - low)) * share
     if terms[PER_ROOT_VISIT] != 0.0 or terms[PER_RAREST] != 0.0:

@@ -56,6 +56,12 @@ def stress(
 
     `radii` runs from 0 to twice the ball's radius by default. Where agents have their own radii, it stands for the
     largest, and the others keep their proportions.
+
+    >>> import drmg
+    >>> game = drmg.load_game("fishery")
+    >>> tested = drmg.stress(game, drmg.Policy.uniform(game.layout), drmg.TV(0.1), radii=[0, 0.1])
+    >>> tested.table.policy.unique().tolist()
+    ['given', 'ordinary', 'robust']
     """
     check = evaluate(game, policy, ball, equilibrium)
     own = ball.largest_radii(game.layout)
@@ -130,14 +136,18 @@ def _harmful_transitions(check: Evaluation) -> pd.DataFrame:
 
 def _meetings(game: MarkovGame, policy: TabularPolicy) -> Iterator[tuple[int, Ints, Ints, Floats]]:
     """For each step, the states and choices that play meets in the game as it is, and how likely each is."""
-    support, there = policy.support, game.initial
+    support = policy.support
+    there = game.initial
     for step in range(game.horizon):
         reached = np.flatnonzero(there)
         sizes = support.size[step, reached]
-        entries, state = runs(support.first[step, reached], sizes), np.repeat(reached, sizes)
+        entries = runs(support.first[step, reached], sizes)
+        state = np.repeat(reached, sizes)
         chance = there[state] * support.probability[entries]
         met = chance > 0
-        state, choice, chance = state[met], ints(support.choice[entries[met]]), chance[met]
+        state = state[met]
+        choice = ints(support.choice[entries[met]])
+        chance = chance[met]
         yield step, state, choice, chance
         line, outcome = _outcomes(game, step, state, choice)
         there = floats(np.bincount(game.next_state[outcome], chance[line] * game.probability[outcome], len(there)))
@@ -166,8 +176,11 @@ def _changes(
     # Set each outcome's two probabilities against each other, and then rank a row's outcomes by the difference.
     order = np.lexsort((reward, following, line))
     firsts = np.flatnonzero(np.diff([line[order], following[order], reward[order]], prepend=-1).any(axis=0))
-    line, following, shift = line[order][firsts], following[order][firsts], np.add.reduceat(shift[order], firsts)
-    ranked, ends = following[np.lexsort((shift, line))], np.searchsorted(line, np.arange(len(state) + 1))
+    line = line[order][firsts]
+    following = following[order][firsts]
+    shift = np.add.reduceat(shift[order], firsts)
+    ranked = following[np.lexsort((shift, line))]
+    ends = np.searchsorted(line, np.arange(len(state) + 1))
     return pd.DataFrame(
         {
             "row": game.layout.row_start[game.layout.nodes(step, state)] + choice,

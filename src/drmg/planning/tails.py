@@ -32,7 +32,8 @@ def push_tails(weights: Floats, length: int, slack: Lanes) -> None:
     total = spread(0.0)
     for j in range(1, length):
         total += load(weights, j)
-    counted, placed = spread(0.0), 1.0 - exp(-slack)
+    counted = spread(0.0)
+    placed = 1.0 - exp(-slack)
     store(weights, 0, placed)
     for j in range(1, length):
         counted += load(weights, j)

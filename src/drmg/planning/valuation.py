@@ -19,7 +19,10 @@ from drmg.uncertainty.batch import Batch, new_batch
 
 KNOWN, WITH_BONUS, WITHIN_SETS = range(3)
 # A track's side. DIFFERENCE bounds the UPPER track's true value less the LOWER track's, and comes after both.
-LOWER, MIDDLE, UPPER, DIFFERENCE = -1, 0, 1, 2
+LOWER = -1
+MIDDLE = 0
+UPPER = 1
+DIFFERENCE = 2
 # The terms of a bonus, for a row with N visits. Var and the width are of the first and last tracks' mean and gap.
 PER_DEVIATION = 0  # √(Var / N)
 PER_WIDTH = 1  # the mean width at the next step

@@ -105,7 +105,9 @@ class Checkpoints:
 
     def __init__(self, path: FilePath | None, seconds: float, resumed: Run | None, source: object) -> None:
         """`source` is where the `resumed` run came from. No other run is ever overwritten."""
-        self._path, self._seconds, self._due = path, seconds, 0.0
+        self._path = path
+        self._seconds = seconds
+        self._due = 0.0
         if path is None:
             return
         if not isinstance(path, str | os.PathLike):

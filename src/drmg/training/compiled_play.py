@@ -107,7 +107,8 @@ class CompiledPlay:
 
 @inline
 def _first_state(world: World, uniform: float) -> int:
-    low, high = 0, len(world.starts) - 1
+    low = 0
+    high = len(world.starts) - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if world.thresholds[middle] <= uniform else (low, middle)
@@ -129,12 +130,14 @@ def play_exploring(world: World, exploration: Exploration, tally: Tally, uniform
     for episode, draws in enumerate(uniforms):
         if not has_room(tally, len(path)):
             return episode
-        state, steps = _first_state(world, draws[0]), 0
+        state = _first_state(world, draws[0])
+        steps = 0
         while steps < len(path):
             node = node_at(exploration.layers, steps, state)
             if exploration.row_start[node] == exploration.row_start[node + 1]:
                 break
-            path[steps], row = state, explored_row(exploration, tally, steps, state)
+            path[steps] = state
+            row = explored_row(exploration, tally, steps, state)
             state = _take_step(world, tally, steps, state, row - exploration.row_start[node], row, draws[1 + steps])
             steps += 1
         retrace(exploration, tally, path, steps)
@@ -147,22 +150,30 @@ def play_following(
     world: World, planner: Planner, schedule: Schedule, meter: RegretMeter, tally: Tally, uniforms: Floats
 ) -> int:
     """Likewise, with `uniforms` (n, 1 + 2 horizon). It also stops early if the planner's scratch is full."""
-    stages, support, horizon = planner.stages, planner.plan.support, len(schedule.path)
-    gap, changed, players = 0.0, True, len(stages.headcount)
+    stages = planner.stages
+    support = planner.plan.support
+    horizon = len(schedule.path)
+    gap = 0.0
+    changed = True
+    players = len(stages.headcount)
     for episode, draws in enumerate(uniforms):
         if not (has_room(tally, horizon) and fits(planner, tally)):
             return episode
         if changed and len(meter.initial):
             replan(meter.planner, 0, horizon, meter.planner.states)
-            values, gap = meter.planner.plan.values, 0.0
+            values = meter.planner.plan.values
+            gap = 0.0
             for player in range(players):
                 gap = max(
                     gap, at_start(values, meter.initial, players + player) - at_start(values, meter.initial, player)
                 )
         meter.regret[0] += gap
-        state, steps, newsworthy = _first_state(world, draws[0]), 0, 0
+        state = _first_state(world, draws[0])
+        steps = 0
+        newsworthy = 0
         while steps < horizon and support.size[steps, state] > 0:
-            schedule.path[steps], choice = state, planned_choice(support, steps, state, draws[1 + horizon + steps])
+            schedule.path[steps] = state
+            choice = planned_choice(support, steps, state, draws[1 + horizon + steps])
             row = stages.row_start[node_at(stages.layers, steps, state)] + choice
             state = _take_step(world, tally, steps, state, choice, row, draws[1 + steps])
             steps += 1

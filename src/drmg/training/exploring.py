@@ -35,9 +35,13 @@ class Exploration(NamedTuple):
 
 @inline
 def revise(exploration: Exploration, tally: Tally, step: int, state: int) -> None:
-    rows, node, best, most = tally.rows, node_at(exploration.layers, step, state), 0, 0.0
+    rows = tally.rows
+    node = node_at(exploration.layers, step, state)
+    best = 0
+    most = 0.0
     for row in range(exploration.row_start[node], exploration.row_start[node + 1]):
-        visits, later = tally.visits[row], 0.0
+        visits = tally.visits[row]
+        later = 0.0
         for position in range(rows.start[row], rows.stop[row]):
             later += rows.weight[position] * exploration.ahead[rows.next_state[position], step + 1]
         # One imagined visit to the most promising state keeps a row from being judged by a few draws.
@@ -45,8 +49,10 @@ def revise(exploration: Exploration, tally: Tally, step: int, state: int) -> Non
             later + exploration.optimism[step + 1] / (visits + 1.0)
         ) / (visits + 1.0 / (visits + 1.0))
         if prize > most:
-            best, most = row, prize
-    exploration.ahead[state, step], exploration.row[state, step] = most, best
+            best = row
+            most = prize
+    exploration.ahead[state, step] = most
+    exploration.row[state, step] = best
     exploration.until[state, step] = tally.visits[best] * (1 + 1 / 64) + 1.0
 
 
@@ -78,30 +84,30 @@ def _revise_all(exploration: Exploration, tally: Tally, states: int) -> None:
             exploration.optimism[step] = max(exploration.optimism[step], exploration.ahead[state, step])
 
 
-_explored_row, _retrace = direct(explored_row), direct(retrace)
+_explored_row = direct(explored_row)
+_retrace = direct(retrace)
 
 
 class Explorer:
-    """Owns a `Trail`, and keeps it as large as the atlas."""
+    """Owns a `Trail`, and keeps it as large as the state-action space."""
 
     def __init__(self, space: StateActionSpace) -> None:
         self._reset(space)
 
     def _reset(self, space: StateActionSpace) -> None:
-        states, horizon = len(space.states), space.horizon
+        states = len(space.states)
+        horizon = space.horizon
         prizes = np.ones(space.row_count), np.zeros((states, horizon + 1)), np.zeros(horizon + 1)
         choices = np.zeros((states, horizon), np.int64), np.zeros((states, horizon))
-        self.exploration, self._seen = (
-            Exploration(space.layers, space.row_start, *prizes, *choices),
-            (space.additions, space.renumberings),
-        )
+        self.exploration = Exploration(space.layers, space.row_start, *prizes, *choices)
+        self._seen = (space.additions, space.renumberings)
 
-    def aim(self, space: StateActionSpace, counts: Counts, needs: Floats) -> None:
-        """Set the prizes by `needs`, which is (rows,)."""
+    def aim(self, space: StateActionSpace, counts: Counts, widths: Floats) -> None:
+        """Set the prizes by `widths`, which is (rows,)."""
         self.catch_up(space, counts)
-        strength = needs * (counts.tally.visits[: len(needs)] + HEAD_START)
-        strength = strength / strength.mean() if strength.any() else np.ones(len(needs))
-        prizes = self.exploration.strength[: len(needs)]
+        strength = widths * (counts.tally.visits[: len(widths)] + HEAD_START)
+        strength = strength / strength.mean() if strength.any() else np.ones(len(widths))
+        prizes = self.exploration.strength[: len(widths)]
         prizes[:] = _MEMORY * prizes + (1 - _MEMORY) * (strength + _EVEN_SHARE)
         _revise_all(self.exploration, counts.tally, len(space.states))
 
@@ -110,7 +116,8 @@ class Explorer:
             self._reset(space)
             _revise_all(self.exploration, counts.tally, len(space.states))
         elif space.additions != self._seen[0]:
-            exploration, states = self.exploration._replace(row_start=space.row_start), len(space.states)
+            exploration = self.exploration._replace(row_start=space.row_start)
+            states = len(space.states)
             if space.row_count > len(exploration.strength):
                 exploration = exploration._replace(strength=grown(exploration.strength, 2 * space.row_count, 1.0))
             if states > len(exploration.ahead):
@@ -118,7 +125,8 @@ class Explorer:
                     grown(part, 2 * states) for part in (exploration.ahead, exploration.row, exploration.until)
                 )
                 exploration = exploration._replace(ahead=ahead, row=row, until=until)
-            self.exploration, self._seen = exploration, (space.additions, space.renumberings)
+            self.exploration = exploration
+            self._seen = (space.additions, space.renumberings)
 
     def choose(self, space: StateActionSpace, counts: Counts, step: int, state: int, rng: np.random.Generator) -> int:
         self.catch_up(space, counts)

@@ -83,7 +83,8 @@ def _strategy_arrays(strategy: Explorer | Replanner) -> Memory:
 
 
 def restore_counts(counts: Counts, saved: Memory, rows: int, states: int) -> None:
-    seats, noisy = counts.tally.rows.reward.shape[1], len(counts.tally.squares) > 0
+    seats = counts.tally.rows.reward.shape[1]
+    noisy = len(counts.tally.squares) > 0
     lengths = array_in(saved, "lengths", np.int64, (rows,), 0, len(saved["weight"]))
     starts = starts_of(lengths)
     used = int(starts[-1])
@@ -115,7 +116,8 @@ def _check_exploration(explorer: Explorer, layout: Layout) -> None:
 
 
 def _check_plans(replanner: Replanner) -> None:
-    layout, plan = replanner.layout, replanner.planner.plan
+    layout = replanner.layout
+    plan = replanner.planner.plan
     numbers = plan.values, replanner.planner.valuation.bonus, replanner.planner.valuation.sets.unseen_reward
     require(all((np.abs(each) < 1e150).all() for each in numbers), "the plan's values are out of range")
     room = plan.room[layout.stages.shape_of].reshape(-1, layout.layers).T

@@ -49,7 +49,8 @@ class ParallelEpisodes(LiveEpisodes):
         self._wanted = checked_workers(workers)
         self._source = pickled_whole(original)
         self._workers: Workers | None = None
-        self._token, self._launched = uuid.uuid4().hex, 0
+        self._token = uuid.uuid4().hex
+        self._launched = 0
         self._batches: deque[Future[bytes]] = deque()
         self._arrived: deque[Episode] = deque()
         self._failure: BaseException | None = None
@@ -84,17 +85,20 @@ class ParallelEpisodes(LiveEpisodes):
             self._workers.close()
 
     def _launch(self) -> None:
-        learner, first_batch = self._learner, self._workers is None
+        learner = self._learner
+        first_batch = self._workers is None
         if self._workers is None:
             self._workers = start_workers(self._wanted, __name__)
-            self._shared, self._launched = self._workers.share(self._source), learner.episodes
+            self._shared = self._workers.share(self._source)
+            self._launched = learner.episodes
             self._ahead = _BATCHES_AHEAD * self._workers.count
         # The first batch goes alone, so that its worker compiles for the others.
         while len(self._batches) < (1 if first_batch else self._ahead) and self._launched < self.most:
             size = min(int(self._launched * _STALE_SHARE / self._ahead), _LARGEST_BATCH, self.most - self._launched)
             first = self.skipped + learner.stream_offset + self._launched
             numbers = range(first, first + max(1, size))
-            step_log, learner.step_log = learner.step_log, StepLog(learner.counts.tally.rows.reward.shape[1])
+            step_log = learner.step_log
+            learner.step_log = StepLog(learner.counts.tally.rows.reward.shape[1])
             try:
                 task = packed(_play_batch, learner, numbers, self._token)
             finally:
@@ -141,7 +145,8 @@ def _play_batch(
 
 def _ready(learner: TabularLearner, first: int) -> None:
     """A copy draws its own actions and leaves the reviews to the original."""
-    learner.rng, learner.next_review = np.random.default_rng([learner.task.seed, 3, first]), NEVER
+    learner.rng = np.random.default_rng([learner.task.seed, 3, first])
+    learner.next_review = NEVER
     if isinstance(learner.strategy, Replanner) and learner.space.row_count:
         # A plan holds views of the counts, and copying parts them.
         learner.strategy.plan_afresh(learner.space)
@@ -149,5 +154,6 @@ def _ready(learner: TabularLearner, first: int) -> None:
 
 def _kept(seen: Any) -> Observation:
     """An environment may reuse its arrays for the next step."""
-    rewards, legal = copy(seen.rewards), None if seen.legal is None else [tuple(own) for own in seen.legal]
+    rewards = copy(seen.rewards)
+    legal = None if seen.legal is None else [tuple(own) for own in seen.legal]
     return Observation(seen.state, rewards, seen.terminated, seen.truncated, legal)

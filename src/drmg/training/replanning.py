@@ -100,18 +100,19 @@ def revise_plan(planner: Planner, schedule: Schedule, newsworthy: int) -> bool:
     replan(planner, last, last + 1, schedule.path[last if planner.stages.layers > 1 else 0 :])
     find_extremes(planner.stages.layers, planner.stages.present, planner.plan.values, planner.plan.extremes, last)
     replan(planner, 0, last, planner.states)
-    values, players, width = planner.plan.values, len(planner.stages.headcount), 0.0
+    values = planner.plan.values
+    players = len(planner.stages.headcount)
+    width = 0.0
     for player in range(players):
         width = max(
             width, at_start(values, schedule.start, player) - at_start(values, schedule.start, players + player)
         )
     if width <= schedule.width[0]:
-        schedule.width[0], current = width, planner.plan.support
+        schedule.width[0] = width
+        current = planner.plan.support
         for entry in range(len(current.choice)):
-            schedule.narrowest.choice[entry], schedule.narrowest.probability[entry] = (
-                current.choice[entry],
-                current.probability[entry],
-            )
+            schedule.narrowest.choice[entry] = current.choice[entry]
+            schedule.narrowest.probability[entry] = current.probability[entry]
         for step in range(len(schedule.path)):
             for state in planner.states:
                 schedule.narrowest.size[step, state] = current.size[step, state]
@@ -130,7 +131,8 @@ class Replanner:
         self, recipe: Callable[[], tuple[Layout, Valuation, Decision, Floats]], *, every_episode: bool
     ) -> None:
         """`recipe` also gives the layout and the start distribution, as they stand when it is called."""
-        self._recipe, self.every_episode = recipe, every_episode
+        self._recipe = recipe
+        self.every_episode = every_episode
         self._additions = -1
         self.layout: Layout
         self.planner: Planner
@@ -142,8 +144,10 @@ class Replanner:
 
     def plan_afresh(self, space: StateActionSpace) -> None:
         self.layout, valuation, decision, start = self._recipe()
-        self.planner, self._additions = new_planner(self.layout, valuation, decision), space.additions
-        horizon, support = space.horizon, self.planner.plan.support
+        self.planner = new_planner(self.layout, valuation, decision)
+        self._additions = space.additions
+        horizon = space.horizon
+        support = self.planner.plan.support
         backward_pass(*self.planner[:-1], 0, horizon, self.planner.states)
         narrowest = Support._make(part.copy() for part in support)
         self.schedule = Schedule(
@@ -151,10 +155,11 @@ class Replanner:
         )
 
     def catch_up(self, space: StateActionSpace, counts: Counts) -> None:
-        """Follow the atlas and the counts where they have grown."""
+        """Follow the state-action space and the counts where they have grown."""
         if space.additions != self._additions:
             self.plan_afresh(space)
-        planner, tally = self.planner, counts.tally
+        planner = self.planner
+        tally = counts.tally
         cramped = tally.totals[LONGEST] + space.horizon + 2 > len(planner.scratch.rows.counts)
         if cramped or planner.valuation.rows.weight is not tally.rows.weight:
             rows = counts.rows(self.layout.row_count)._replace(one_reward=planner.valuation.rows.one_reward)
@@ -174,11 +179,14 @@ class Replanner:
 
     def memory(self) -> dict[str, NDArray[Any]]:
         """The arrays that, beside the counts, decide how play goes on."""
-        plan, schedule = self.planner.plan, self.schedule
+        plan = self.planner.plan
+        schedule = self.schedule
         kept = {"values": plan.values, "extremes": plan.extremes, "width": schedule.width}
         for name, support in (("played", plan.support), ("narrowest", schedule.narrowest)):
             kept |= {f"{name}_{part}": array for part, array in support._asdict().items()}
         return kept
 
 
-_planned_choice, _is_news, _revise_directly = direct(planned_choice), direct(is_news), direct(_revise_plan)
+_planned_choice = direct(planned_choice)
+_is_news = direct(is_news)
+_revise_directly = direct(_revise_plan)

@@ -25,8 +25,13 @@ def play(game: MarkovGame, policy: Policy | ArrayLike | None = None, *, episodes
     """A log table of some episodes. `policy` is a Policy or a joint array; by default every agent plays at random.
 
     With one seed, a longer log begins with the shorter one.
+
+    >>> import drmg
+    >>> drmg.play(drmg.load_game("fishery"), episodes=3).episode.nunique()
+    3
     """
-    layout, horizon = known_game(game).layout, game.horizon
+    layout = known_game(game).layout
+    horizon = game.horizon
     if layout.headcount.max() > 1:
         raise DrmgError("a log has one column an agent, so it cannot hold counts; use by_joint_action() first")
     limits.refuse_past(limits.MOST_TRANSITIONS, whole_number("episodes", episodes, 1) * horizon, "episodes × steps")
@@ -37,7 +42,9 @@ def play(game: MarkovGame, policy: Policy | ArrayLike | None = None, *, episodes
         policy = Policy.uniform(layout)
     support = policy_for(layout, policy, CCE).support
     # A stream of its own, or a learner with the same seed would meet the same luck again.
-    rng, parts, batch = np.random.default_rng([whole_number("seed", seed), 2]), [], _STEPS_IN_A_CALL // horizon
+    rng = np.random.default_rng([whole_number("seed", seed), 2])
+    parts = []
+    batch = _STEPS_IN_A_CALL // horizon
     thresholds = np.cumsum(game.initial)
     for first in range(0, int(episodes), batch):
         uniforms = rng.random((min(batch, int(episodes) - first), 1 + 2 * horizon))
@@ -58,13 +65,18 @@ def _play(
     steps = 0
     for episode, state in enumerate(starts):
         for step in range(len(support.size)):
-            first, size = support.first[step, state], support.size[step, state]
+            first = support.first[step, state]
+            size = support.size[step, state]
             if size == 0:
                 break
             choice = support.choice[pick(support.probability, first, first + size, uniforms[episode, 1 + 2 * step])]
             row = row_start[node_at(layers, step, state)] + choice
             outcome = pick(rows.weight, rows.start[row], rows.stop[row], uniforms[episode, 2 + 2 * step])
-            record[0, steps], record[1, steps], record[2, steps] = episode, step, state
-            record[3, steps], record[4, steps] = choice, outcome
-            state, steps = rows.next_state[outcome], steps + 1
+            record[0, steps] = episode
+            record[1, steps] = step
+            record[2, steps] = state
+            record[3, steps] = choice
+            record[4, steps] = outcome
+            state = rows.next_state[outcome]
+            steps = steps + 1
     return steps

@@ -122,11 +122,14 @@ def _frame_record(frame: pd.DataFrame) -> Record:
     columns: Record = {}
     for name, column in frame.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
-            labels, codes, kind = column.cat.categories.tolist(), column.cat.codes.to_numpy(np.int64), "category"
+            labels = column.cat.categories.tolist()
+            codes = column.cat.codes.to_numpy(np.int64)
+            kind = "category"
         elif column.dtype.kind == "O":
             places: dict[Any, int] = {}
             codes = np.array([places.setdefault(label, len(places)) for label in column.tolist()], np.int64)
-            labels, kind = list(map(savable_label, places)), "object" if column.dtype == object else "text"
+            labels = list(map(savable_label, places))
+            kind = "object" if column.dtype == object else "text"
         else:
             columns[str(name)] = column.to_numpy()
             continue

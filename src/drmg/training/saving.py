@@ -15,7 +15,11 @@ _READERS = {"game": game_from, "policy": policy_from, "run": run_from}
 
 
 def save(thing: Any, path: str | os.PathLike[str]) -> None:
-    """Save a game, a policy or a run, by custom in a file named *.drmg. It appears whole or not at all."""
+    """Save a game, a policy or a run, by custom in a file named *.drmg. It appears whole or not at all.
+
+    >>> import drmg
+    >>> drmg.save(drmg.load_game("fishery"), "fishery.drmg")
+    """
     _check_path(path)
     if isinstance(thing, MarkovGame):
         write_archive(path, {"game": game_record(thing)})
@@ -26,7 +30,13 @@ def save(thing: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The game, policy or run that `save` wrote. The file is checked, and no code in it is run."""
+    """The game, policy or run that `save` wrote. The file is checked, and no code in it is run.
+
+    >>> import drmg
+    >>> drmg.save(drmg.load_game("fishery", horizon=4), "short.drmg")
+    >>> drmg.load("short.drmg").horizon
+    4
+    """
     _check_path(path)
     with reading(os.fspath(path)):
         ((kind, record),) = read_archive(path).items()

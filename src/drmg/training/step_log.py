@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Steps(NamedTuple):
-    """One entry a step, in the order played. States are positions in the atlas."""
+    """One entry a step, in the order played. States are positions in the state-action space."""
 
     episode: Ints
     step: Ints
@@ -27,7 +27,9 @@ class Steps(NamedTuple):
 
 class StepLog:
     def __init__(self, seats: int) -> None:
-        self._numbers, self._rewards, self._seats = array("q"), array("d"), seats
+        self._numbers = array("q")
+        self._rewards = array("d")
+        self._seats = seats
 
     def __len__(self) -> int:
         return len(self._numbers) // 5

@@ -220,7 +220,8 @@ class TabularLearner(Algorithm):
         `terminated` says that `next_state` is terminal, and `truncated` that the episode was cut short there.
         `legal` is for `next_state`. `action` is the joint action taken, if it was not the one asked for.
         """
-        step, state = self._current_step(), self._state
+        step = self._current_step()
+        state = self._state
         node = self.space.nodes(step, state)
         choice = self._choice if action is None else self.space.choice_of(node, action)
         if choice < 0:
@@ -244,15 +245,20 @@ class TabularLearner(Algorithm):
             raise
         self._path.append(state)
         self._choices.append(choice)
-        self._state, self._choice = following, -1
+        self._state = following
+        self._choice = -1
         if last or self.space.is_terminal(following):
             self.end_episode()
 
     def end_episode(self) -> None:
         """Close the episode under way, if there is one. Its steps so far count."""
         if self._state >= 0:
-            path, choices = self._path, self._choices
-            self._state, self._choice, self._path, self._choices = -1, -1, [], []
+            path = self._path
+            choices = self._choices
+            self._state = -1
+            self._choice = -1
+            self._path = []
+            self._choices = []
             self.counts.tally.totals[EPISODES] += 1
             if self._has_strategy and self.contradiction is None:
                 self.strategy.finish(self.space, self.counts, path, choices)

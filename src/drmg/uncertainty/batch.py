@@ -33,7 +33,8 @@ def mean_of(values: Floats, weights: Floats, length: int) -> Lanes:
 
 @inline
 def variance_of(batch: Batch, length: int) -> Lanes:
-    mean, variance = mean_of(batch.values, batch.weights, length), spread(0.0)
+    mean = mean_of(batch.values, batch.weights, length)
+    variance = spread(0.0)
     for j in range(length):
         variance += load(batch.weights, j) * (load(batch.values, j) - mean) * (load(batch.values, j) - mean)
     return variance
@@ -43,7 +44,8 @@ def variance_of(batch: Batch, length: int) -> Lanes:
 def span_of(values: Floats, length: int) -> tuple[Lanes, Lanes]:
     lowest = highest = load(values, 0)
     for j in range(1, length):
-        lowest, highest = lesser(lowest, load(values, j)), greater(highest, load(values, j))
+        lowest = lesser(lowest, load(values, j))
+        highest = greater(highest, load(values, j))
     return lowest, highest
 
 
@@ -96,8 +98,9 @@ def unload_table(first: int, work: Floats, length: int, found: Lanes, worst: Flo
     store(work[0], 0, found)
     for lane in range(min(WIDTH, len(worst) - first)):
         worst[first + lane] = work[0, 0, lane]
-        for j in range(length + 1 if length else 0):
-            column = work[3, j if j < length else distributions.shape[1] + 1, lane]
-            distributions[first + lane, int(column)] += work[2, j, lane]
+        if length:
+            for j in range(length + 1):
+                column = work[3, j if j < length else distributions.shape[1] + 1, lane]
+                distributions[first + lane, int(column)] += work[2, j, lane]
     if length == 0:
         worst[0] = np.nan

@@ -17,24 +17,29 @@ def worst_chi_square(batch: Batch, length: int, radius: Lanes, explain: bool) ->
     t = μ + s / k with k² = (1 + ρ) M − 1, for a value of μ − s k. That t is never too low, so the outcomes
     above it can be dropped until none is left.
     """
-    values, weights = batch.values, batch.weights
+    values = batch.values
+    weights = batch.weights
     lowest = spread(np.inf)
     for j in range(length):
         lowest = lesser(lowest, where(load(weights, j) > 0.0, load(values, j), np.inf))
-    cut, unsettled = spread(np.inf), True
+    cut = spread(np.inf)
+    unsettled = True
     mass = mean = deviation = stretch = spread(0.0)
     while unsettled:
         mass = dropped = mean = top = variance = spread(0.0)
         for j in range(length):
             excess = load(values, j) - lowest
             kept = where(excess <= cut, load(weights, j), 0.0)
-            mass, dropped, mean = mass + kept, dropped + (load(weights, j) - kept), mean + kept * excess
+            mass = mass + kept
+            dropped = dropped + (load(weights, j) - kept)
+            mean = mean + kept * excess
             top = greater(top, where(kept > 0.0, excess, 0.0))
         mean /= mass
         for j in range(length):
             excess = load(values, j) - lowest
             variance += where(excess <= cut, load(weights, j), 0.0) * (excess - mean) * (excess - mean)
-        deviation, stretch = sqrt(variance / mass), sqrt(greater(radius * mass - dropped, 0.0))
+        deviation = sqrt(variance / mass)
+        stretch = sqrt(greater(radius * mass - dropped, 0.0))
         overshot = stretch * (top - mean) > deviation
         overshot = overshot & (mean + deviation / stretch < top)
         cut = where(overshot, mean + deviation / stretch, cut)

@@ -21,8 +21,10 @@ def worst_kl(batch: Batch, length: int, radius: Lanes, explain: bool) -> Lanes:
     Halley's method finds β inside a bracket. The value comes from the dual, −(log Z + ρ) / β, whose error is
     of a higher order than β's.
     """
-    weights, scaled = batch.weights, batch.worst
-    lowest, highest = spread(np.inf), spread(-np.inf)
+    weights = batch.weights
+    scaled = batch.worst
+    lowest = spread(np.inf)
+    highest = spread(-np.inf)
     for j in range(length):
         possible = load(weights, j) > 0.0
         lowest = lesser(lowest, where(possible, load(batch.values, j), np.inf))
@@ -50,7 +52,8 @@ def worst_kl(batch: Batch, length: int, radius: Lanes, explain: bool) -> Lanes:
     tilt *= greater(lesser(1.0 + tilt * skew / greater(3.0 * variance, 1e-300), 2.0), 0.5)
 
     tolerance = 1e-7 if explain else 1e-4
-    too_low, too_high = spread(0.0), spread(np.inf)
+    too_low = spread(0.0)
+    too_high = spread(np.inf)
     for _ in range(_MOST_STEPS):
         if not any_lane(unsettled):
             break
@@ -62,8 +65,10 @@ def worst_kl(batch: Batch, length: int, radius: Lanes, explain: bool) -> Lanes:
             first += term * excess
             second += term * excess * excess
             third += term * excess * excess * excess
-        share, log_total = 1.0 / total, log(total)
-        first, second = first * share, second * share
+        share = 1.0 / total
+        log_total = log(total)
+        first = first * share
+        second = second * share
         variance = greater(second - first * first, 1e-300)
         skew = third * share - first * (3.0 * variance + first * first)
         shortfall = radius + tilt * first + log_total

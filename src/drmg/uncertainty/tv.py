@@ -14,15 +14,19 @@ from drmg.uncertainty.radii import GivenRadius
 @inline
 def worst_tv(batch: Batch, length: int, radius: Lanes, free: bool, floor: Lanes, explain: bool) -> Lanes:
     """E min(V, x) − ρ (x − floor), where x is the lowest value with at most ρ of the mass above it."""
-    values, weights = batch.values, batch.weights
+    values = batch.values
+    weights = batch.weights
     lowest, cut = span_of(values, length)
-    low, probes = lowest, 0
+    low = lowest
+    probes = 0
     while any_lane(low < cut):
         # A small radius is spent on the top few values. Past those, halving beats picking them off.
         halving = probes >= 4
         probe = 0.5 * (low + cut) if halving else cut
         probe = where(probe > low, probe, cut)
-        mass, below, above = spread(0.0), low, cut
+        mass = spread(0.0)
+        below = low
+        above = cut
         for j in range(length):
             value = load(values, j)
             reached = value >= probe
@@ -30,7 +34,8 @@ def worst_tv(batch: Batch, length: int, radius: Lanes, free: bool, floor: Lanes,
             below = greater(below, where(reached, -np.inf, value))
             if halving:
                 above = lesser(above, where(reached, value, np.inf))
-        low, cut = where(mass <= radius, low, above), where(mass <= radius, below, cut)
+        low = where(mass <= radius, low, above)
+        cut = where(mass <= radius, below, cut)
         probes += 1
     clipped = spread(0.0)
     for j in range(length):
@@ -47,7 +52,8 @@ def _move_mass(batch: Batch, length: int, radius: Lanes, free: bool, lowest: Lan
         owed -= where(load(batch.values, j) > cut, load(batch.weights, j), 0.0)
     carried = spread(0.0) if free else radius
     for j in range(length):
-        value, weight = load(batch.values, j), load(batch.weights, j)
+        value = load(batch.values, j)
+        weight = load(batch.weights, j)
         taken = where(value < cut, 0.0, where(value > cut, weight, lesser(weight, greater(owed, 0.0))))
         owed -= where(value > cut, 0.0, taken)
         landed = where(value <= lowest, carried, 0.0)

@@ -23,7 +23,8 @@ class DaskWorkers:
             self._client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError) as error:
             raise CannotStart(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        self._address, self._killed = address, distributed.KilledWorker
+        self._address = address
+        self._killed = distributed.KilledWorker
         # Dask forgets a task once nothing refers to it.
         self._running: set[Any] = set()
 

@@ -27,11 +27,13 @@ class LocalWorkers:
     """One thread here looks after each process, and replaces it if it dies."""
 
     def __init__(self, count: int, preload: str) -> None:
-        self.count, self._command = count, [sys.executable, "-c", _SERVE, preload, *map(os.path.abspath, sys.path)]
+        self.count = count
+        self._command = [sys.executable, "-c", _SERVE, preload, *map(os.path.abspath, sys.path)]
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._shared: list[bytes] = []
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
         self._threads = [threading.Thread(target=self._mind, args=[self._spawn()], daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
@@ -82,8 +84,10 @@ class LocalWorkers:
                         break
                     if process.poll() is not None:
                         _bury(process)
-                        process, sent = self._spawn(), set()
-                requests, answers = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
+                        process = self._spawn()
+                        sent = set()
+                requests = cast(IO[bytes], process.stdin)
+                answers = cast(IO[bytes], process.stdout)
                 pickle.dump((task, keys, {key: self._shared[key] for key in keys if key not in sent}), requests)
                 requests.flush()
                 sent.update(keys)
@@ -104,7 +108,8 @@ def _bury(process: subprocess.Popen[bytes]) -> int:
 
 def serve(preload: str) -> None:
     """A worker's whole life."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     # A user's code may print or read, and must not find the pipes there.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
