@@ -1,5 +1,6 @@
 """Each job beside its best peer, in one run on one core. It needs the `peers` extra."""
 
+from functools import partial
 import os
 import subprocess
 import tempfile
@@ -58,6 +59,29 @@ def sweeps():
     line("Storm, intervals", storm * unit, storm / floor, 1)
     for ball, seconds in zip(balls, times, strict=True):
         line(f"`solve`, {ball!r}", seconds * unit, seconds / floor, storm / seconds)
+
+
+class NumpyTV(drmg.Ball):
+    """`TV(radius, support="nominal")` as a user would write it: the best outcomes give their mass to the worst."""
+
+    depends_on_values_alone = True
+
+    def worst_values(self, rows, radii):
+        order = np.argsort(-rows.values, axis=1)
+        values = np.take_along_axis(rows.values, order, axis=1)
+        masses = np.take_along_axis(rows.probabilities, order, axis=1)
+        moved = np.diff(np.minimum(masses.cumsum(axis=1), radii[:, None]), prepend=0, axis=1)
+        return ((masses - moved) * values).sum(axis=1) + moved.sum(axis=1) * values[:, -1]
+
+
+def own_balls():
+    heading("10,000 states", "Built-in TV, s", "The same in NumPy, s", "Times as slow")
+    for name, actions, successors in (("10 actions, 10 successors", [10], 10), ("3×3 actions, 3 successors", [3, 3], 3)):
+        game = drmg.load_game("random", states=10_000, actions=actions, successors=successors, horizon=10)
+        balls = [drmg.TV(0.1, support="nominal"), NumpyTV(0.1)]
+        assert np.allclose(*(drmg.solve(game, ball).values for ball in balls))
+        built_in, own = fastest(*(partial(drmg.solve, game, ball) for ball in balls))
+        line(name, built_in, own, own / built_in)
 
 
 def one_shot_games(tables):
@@ -248,4 +272,4 @@ def learning():
 
 if __name__ == "__main__":
     one_thread()
-    run_parts(sweeps, stages, awkward_stages, other_jobs, learning)
+    run_parts(sweeps, own_balls, stages, awkward_stages, other_jobs, learning)

@@ -1,3 +1,4 @@
+from drmg.io.archive import FORMAT
 import dataclasses
 import io
 import json
@@ -139,9 +140,9 @@ def npy(array):
 
 def test_a_newer_format_a_pickle_and_a_missing_file_are_refused(things, tmp_path):
     members = members_of(things["game"], tmp_path)
-    newer = json.dumps({"format": 3, "content": {"$hologram": 1}})
+    newer = json.dumps({"format": FORMAT + 1, "content": {"$hologram": 1}})
     for change, message in (
-        ({"drmg.json": newer}, "format 3.*upgrade drmg"),
+        ({"drmg.json": newer}, f"format {FORMAT + 1}.*upgrade drmg"),
         ({"0.npy": npy(np.array([None]))}, "damaged"),
     ):
         with pytest.raises(drmg.DrmgError, match=f"changed.drmg.*{message}"):
