@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Experiment(NamedTuple):
-    home: str  # "module:function" within drmg.experiments.shipped: it takes a Workshop and returns a Reproduction
+    home: str  # "module:function" within drmg.experiments.shipped: it takes a Setting and returns a Reproduction
     summary: str
 
 

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from drmg.experiments.catalogue import REPRODUCTIONS
 from drmg.experiments.store import Results
 from drmg.experiments.sweeping import Progress, sweep
+from drmg.experiments.terms import unequal_terms
 from drmg.io.atomic import atomic_path
 from drmg.model.errors import DrmgError, one_of
 
@@ -44,29 +45,39 @@ class Setting:
     out: Path
     workers: int | str | None = None
     progress: Progress | None = None
+    terms: list[str] = field(default_factory=list)  # how the algorithms that it has swept are not on equal terms
 
     def sweep(self) -> Results:
         """Run the study file that is shipped under this experiment's name."""
         results = sweep(shipped_study(self.name), self.out / self.name, workers=self.workers, progress=self.progress)
-        for error in results.failures["error"].head(1):
+        if len(results.failures):
+            error = results.failures["error"].iloc[0]
             raise DrmgError(f"{len(results.failures)} runs of {self.name} failed, the first with: {error}")
+        for _, runs in results.runs.groupby(["game", "ball", "equilibrium"], sort=False):
+            self.terms.extend(sentence for sentence in unequal_terms(runs) if sentence not in self.terms)
         return results
 
 
 def reproduce(
     name: str, out: str | os.PathLike[str], *, workers: int | str | None = None, progress: Progress | None = None
 ) -> Reproduction:
-    """Write NAME.png, NAME.csv and NAME.txt in `out`. A study's runs are kept in `out`/NAME, and are not repeated."""
+    """Write NAME.png, NAME.csv and NAME.txt in `out`. A study's runs are kept in `out`/NAME, and are not repeated.
+
+    >>> reproduce("general-sum", "figures").files[0].name  # doctest: +SKIP
+    'general-sum.png'
+    """
     name = one_of("the experiment", name, REPRODUCTIONS)
-    figure, data, findings = files = [Path(out, name + suffix) for suffix in (".png", ".csv", ".txt")]
+    files = [Path(out, name + suffix) for suffix in (".png", ".csv", ".txt")]
+    figure, data, findings = files
     heading = f"drmg reproduce {name}\n"
-    if not (findings.is_file() and findings.read_bytes().startswith(heading.encode())):
-        for path in filter(os.path.lexists, files):
-            raise DrmgError(f"{path} exists, and drmg reproduce did not write it; choose another folder")
+    is_ours = findings.is_file() and findings.read_bytes().startswith(heading.encode())
+    in_the_way = list(filter(os.path.lexists, files))
+    if in_the_way and not is_ours:
+        raise DrmgError(f"{in_the_way[0]} exists, and drmg reproduce did not write it; choose another folder")
     module, _, function = REPRODUCTIONS[name].home.partition(":")
-    made: Reproduction = getattr(import_module(f"{_SHIPPED}.{module}"), function)(
-        Setting(name, Path(out), workers, progress)
-    )
+    setting = Setting(name, Path(out), workers, progress)
+    made: Reproduction = getattr(import_module(f"{_SHIPPED}.{module}"), function)(setting)
+    made = replace(made, findings=[*made.findings, *setting.terms])
     with atomic_path(findings) as temporary:
         temporary.write_bytes("\n".join([heading, *made.findings, ""]).encode())
     with atomic_path(data) as temporary:

@@ -1,30 +1,33 @@
-"""A worker's part of a study: open a run's game, learn, and judge the result."""
+"""A worker's part of a study: open a run's game, learn, judge the result, and test a kept policy."""
 
 import json
-import tempfile
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import drmg
 from drmg.adapters.sources import open_source
+from drmg.experiments.files import Contents, on_disk, scratch
+from drmg.experiments.own_code import with_code
 from drmg.experiments.study import Job, located
 from drmg.games.catalogue import GAMES
-from drmg.model.errors import DrmgError
+from drmg.model.errors import DrmgError, DrmgWarning
 from drmg.model.game import MarkovGame
+from drmg.model.linear_game import LinearGame
+from drmg.model.policy import Policy
 from drmg.model.problem import Problem
+from drmg.model.user_code import user_object
 from drmg.planning.evaluation import evaluate
 from drmg.planning.solution import known_game, solve
+from drmg.training.catalogue import find_algorithm
 from drmg.training.history import by_agent
 from drmg.training.learning import learn
 from drmg.training.run import Run
 from drmg.uncertainty.ball import Ball
-
-Contents = Mapping[str, bytes]
 
 _REHEARSAL = {"episodes": 10, "samples": 1000}
 _SOURCE_SETTINGS = ("horizon", "initial", "discount", "reward_range")
@@ -32,13 +35,17 @@ _SOURCE_SETTINGS = ("horizon", "initial", "discount", "reward_range")
 _latest: dict[str, MarkovGame] = {}
 
 
-def run(jobs: list[Job], files: Contents) -> dict[str, Any]:
-    """The record of the one job: its final figures and its history."""
+def run(jobs: list[Job], files: Contents, keep_policy: bool = False) -> dict[str, Any]:
+    """The record of the one job: its final figures, its history and, if asked, its policy as a saved file."""
     (job,) = jobs
-    settings, game, ball = job.settings, _game(job, files), _ball(job)
+    settings = job.settings
+    game = _game(job, files)
+    ball = _ball(job, files)
     began = time.perf_counter()
-    outcome = _learn(job, game, files)
-    seconds, history, agents = time.perf_counter() - began, outcome.history, game.agents
+    outcome = _learn(job, game, ball, files)
+    seconds = time.perf_counter() - began
+    history = outcome.history
+    agents = game.agents
     final: dict[str, Any] = {"horizon": game.horizon, "agents": len(agents)}
     if isinstance(game, MarkovGame):
         if settings["algorithm"]["access"] == "offline":
@@ -53,26 +60,84 @@ def run(jobs: list[Job], files: Contents) -> dict[str, Any]:
     final |= {name: column[-1] for name, column in columns.items()}
     final |= {"stopped": outcome.stopped, "seconds": seconds}
     final["explanation"] = outcome.certificate.explanation if outcome.certificate else ""
-    return {"final": final, "history": columns}
+    final |= {"told": outcome.told, "shares_counts": outcome.shares_counts}
+    final["takes_stationary"] = _takes_stationary(job, ball, files)
+    policy = {"policy": _saved(outcome.policy, game)} if keep_policy else {}
+    return {"final": final, "history": columns, **policy}
+
+
+def test_policy(tests: list[Job], files: Contents, saved: bytes) -> dict[str, Any]:
+    """The record of each test of one kept policy. A test that fails stops no other."""
+    with on_disk("policy.drmg", {"policy.drmg": saved}, "the kept policy") as path:
+        policy = drmg.load(path)
+    records = {}
+    for test in tests:
+        try:
+            with _blaming(f"game {test.labels['game']!r}"):
+                records[test.id] = {"status": "done", **_tested(policy, test, files)}
+        except DrmgError as error:
+            records[test.id] = {"status": "failed", "error": str(error)}
+    return records
+
+
+def _tested(policy: Policy, test: Job, files: Contents) -> dict[str, Any]:
+    game = _game(test, files)
+    ball = _ball(test, files)
+    # Where a policy meets states that it never saw, the warning belongs beside the numbers.
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always", DrmgWarning)
+        check = evaluate(game, policy, ball, test.settings["equilibrium"])
+    note = " ".join(dict.fromkeys(str(each.message) for each in heard if issubclass(each.category, DrmgWarning)))
+    values = by_agent("value", game.agents, check.values)
+    return {"value": float(check.values.mean()), "gap": check.gap, **values, "note": note}
+
+
+def _saved(policy: Policy, game: Any) -> bytes:
+    # A user's own kind of policy is code, which is never saved, so it is written out as a table.
+    if not type(policy).__module__.startswith("drmg.") and isinstance(game, MarkovGame):
+        policy = policy.on(game.layout, quietly=True)
+    with scratch("policy.drmg") as path:
+        drmg.save(policy, path)
+        return path.read_bytes()
+
+
+def _takes_stationary(job: Job, ball: Ball, files: Contents) -> bool:
+    entry = job.settings["algorithm"]
+    algorithm, _ = with_code(entry, files)
+    return entry["access"] == "offline" or "stationary" in find_algorithm(algorithm, entry["access"], ball).defaults()
 
 
 def rehearse(jobs: list[Job], files: Contents) -> None:
-    """Refuse a game or a ball that cannot be made, and an algorithm that fails on every game and ball."""
+    """Refuse a game or a ball that cannot be made, and an algorithm that fails on every game and ball.
+
+    `jobs` are runs and tests.
+    """
     agents: dict[str, tuple[str, ...]] = {}
+    known = set()
     for job in jobs:
-        with _blaming(f"game {job.labels['game']!r}"):
-            if job.labels["game"] not in agents:
-                agents[job.labels["game"]] = tuple(_game(job, files).agents)
-        with _blaming(f"ball {job.labels['ball']!r} in game {job.labels['game']!r}"):
-            _ball(job).check_agents(agents[job.labels["game"]])
-    for label in dict.fromkeys(job.labels["algorithm"] for job in jobs):
-        with _blaming(f"algorithm {label!r}"):
-            _try_until_one_works([job for job in jobs if job.labels["algorithm"] == label], files)
-    # Some notions have solvers of their own, which are compiled on first use.
-    for job in {job.settings["equilibrium"]: job for job in jobs}.values():
-        if job.settings["equilibrium"] != jobs[0].settings["equilibrium"]:
-            with suppress(Exception):
-                _try_until_one_works([job], files)
+        label = job.labels["game"]
+        with _blaming(f"game {label!r}"):
+            if label not in agents:
+                game = _game(job, files)
+                agents[label] = tuple(game.agents)
+                if isinstance(game, MarkovGame | LinearGame):
+                    known.add(label)
+            if "algorithm" not in job.settings and label not in known:
+                raise DrmgError("a test is exact, so it needs a game with known probabilities")
+        with _blaming(f"ball {job.labels['ball']!r} in game {label!r}"):
+            _ball(job, files).check_agents(agents[label])
+    jobs = [job for job in jobs if "algorithm" in job.settings]
+    with warnings.catch_warnings():
+        # Advice about a trial of ten episodes would mislead.
+        warnings.simplefilter("ignore", DrmgWarning)
+        for label in dict.fromkeys(job.labels["algorithm"] for job in jobs):
+            with _blaming(f"algorithm {label!r}"):
+                _try_until_one_works([job for job in jobs if job.labels["algorithm"] == label], files)
+        # Some notions have solvers of their own, which are compiled on first use.
+        for job in {job.settings["equilibrium"]: job for job in jobs}.values():
+            if job.settings["equilibrium"] != jobs[0].settings["equilibrium"]:
+                with suppress(Exception):
+                    _try_until_one_works([job], files)
 
 
 def _try_until_one_works(jobs: list[Job], files: Contents) -> None:
@@ -103,11 +168,14 @@ def _blaming(place: str) -> Iterator[None]:
             raise DrmgError(f"{type(error).__name__}: {error}") from error
 
 
-def _learn(job: Job, game: Any, files: Contents) -> Run:
-    settings, algorithm, budget, ball = job.settings, job.settings["algorithm"], job.settings["budget"], _ball(job)
+def _learn(job: Job, game: Any, ball: Ball, files: Contents) -> Run:
+    settings = job.settings
+    algorithm = settings["algorithm"]
+    budget = settings["budget"]
     if settings["version"] != drmg.__version__:
         raise DrmgError(f"a worker has drmg {drmg.__version__}, but the study runs on {settings['version']}")
-    given = {"algorithm": algorithm["name"], "equilibrium": settings["equilibrium"], **algorithm["options"]}
+    name, options = with_code(algorithm, files)
+    given = {"algorithm": name, "equilibrium": settings["equilibrium"], **options}
     if algorithm["access"] != "offline":
         entry_point: Any = learn if algorithm["access"] == "online" else drmg.learn_generative
         outcome: Run = entry_point(game, ball, seed=settings["seed"], **budget, **given)
@@ -115,7 +183,7 @@ def _learn(job: Job, game: Any, files: Contents) -> Run:
     given = _told_of(known_game(game), ball) | given
     if "log" not in algorithm:
         return drmg.learn_offline(drmg.play(game, seed=settings["seed"], **budget), ball, **given)
-    with _on_disk(algorithm["log"], files, "the log") as path:
+    with on_disk(algorithm["log"], files, "the log") as path:
         return drmg.learn_offline(path, ball, **given)
 
 
@@ -136,20 +204,23 @@ def _told_of(game: MarkovGame, ball: Ball) -> dict[str, Any]:
     }
 
 
-def _ball(job: Job) -> Ball:
-    entry = job.settings["ball"]
-    ball: Ball = getattr(drmg, entry["name"])(job.settings["radius"], **entry["options"])
+def _ball(job: Job, files: Contents) -> Ball:
+    kind, options = with_code(job.settings["ball"], files)
+    if isinstance(kind, str):
+        kind = user_object(kind, "ball") if ":" in kind else getattr(drmg, kind)
+    ball: Ball = kind(job.settings["radius"], **options)
     return ball
 
 
 def _game(job: Job, files: Contents) -> Any:
     """A live environment is opened afresh, so that no run can leave anything behind for the next."""
     entry = job.settings["game"]
-    if (game := _latest.get(key := json.dumps(entry))) is not None:
-        return game
+    key = json.dumps(entry)
+    if key in _latest:
+        return _latest[key]
     _latest.clear()
     if "file" in entry:
-        with _on_disk(entry["file"], files, "the file") as path:
+        with on_disk(entry["file"], files, "the file") as path:
             opened = _open(str(path), entry["options"])
     else:
         opened = _open(entry["name"], entry["options"])
@@ -161,17 +232,7 @@ def _game(job: Job, files: Contents) -> Any:
 def _open(name: str, options: Mapping[str, Any]) -> Any:
     if name in GAMES:
         return drmg.load_game(name, **options)
-    for key in sorted(options.keys() - set(_SOURCE_SETTINGS)):
-        raise DrmgError(f"there is no setting {key!r}; this game takes {', '.join(_SOURCE_SETTINGS)}")
+    unknown = sorted(options.keys() - set(_SOURCE_SETTINGS))
+    if unknown:
+        raise DrmgError(f"there is no setting {unknown[0]!r}; this game takes {', '.join(_SOURCE_SETTINGS)}")
     return open_source(name, **options)
-
-
-@contextmanager
-def _on_disk(key: str, files: Contents, called: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="drmg-") as folder:
-        path = Path(folder, key)
-        path.write_bytes(files[key])
-        try:
-            yield path
-        except DrmgError as error:
-            raise type(error)(str(error).replace(str(path), called)) from None

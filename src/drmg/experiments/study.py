@@ -15,27 +15,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import drmg
-from drmg.experiments.entries import (
-    Entry,
-    Files,
-    algorithm_entry,
-    ball_entry,
-    game_entry,
-    takes_ball,
-    text,
-    with_settings,
-)
-from drmg.model.errors import DrmgError, one_of, real_number, whole_number
+from drmg.experiments.entries import Entry, algorithm_entry, ball_entry, game_entry, takes_ball, text, with_settings
+from drmg.experiments.files import Files
+from drmg.model.errors import DrmgError, flag, one_of, real_number, whole_number
 from drmg.model.limits import refuse_past
 
 MOST_RUNS = 1_000_000
 _LARGEST_WHOLE = 2**63 - 1
 _DEFAULTS: dict[str, Any] = {"algorithms": "certified", "balls": "tv", "equilibria": "cce", "seeds": 1}
-_KEYS = ("games", *_DEFAULTS, "radii", "episodes", "samples", "target_gap")
+_KEYS = ("games", *_DEFAULTS, "radii", "episodes", "samples", "target_gap", "tests")
+_TEST_KEYS = ("games", "balls", "radii")
 
 
 class Job(NamedTuple):
-    """One run."""
+    """One run, or one test of a run's policy."""
 
     settings: dict[str, Any]  # all that its result depends on
     labels: dict[str, str]  # what tables and figures call its game, algorithm and ball
@@ -51,6 +44,12 @@ class Study:
     files: Files
     jobs: dict[str, Job] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)  # pairs of an algorithm and a ball that it does not take
+    keep_policies: bool = False
+    tests: dict[str, Job] = field(default_factory=dict)
+    tests_of: dict[str, list[str]] = field(default_factory=dict)  # the keys in `tests`, for each run that has some
+
+    def keeps_policy(self, run: str) -> bool:
+        return self.keep_policies or run in self.tests_of
 
 
 def read_study(source: str | os.PathLike[str] | Mapping[str, Any]) -> Study:
@@ -77,8 +76,9 @@ def located(place: str) -> Iterator[None]:
 
 
 def _study(table: Mapping[str, Any], title: str, folder: Path) -> Study:
-    _check_keys(table, (*_KEYS, "title", "grid"))
+    _check_keys(table, (*_KEYS, "title", "grid", "keep_policies"))
     study = Study(text("title", table.get("title", title)), Files(folder))
+    study.keep_policies = flag("keep_policies", table.get("keep_policies", False))
     meanings: dict[tuple[str, str], Any] = {}
     shared = _DEFAULTS | {key: value for key, value in table.items() if key in _KEYS}
     for number, grid in enumerate(_listed(table, "grid") if "grid" in table else [{}], 1):
@@ -86,14 +86,56 @@ def _study(table: Mapping[str, Any], title: str, folder: Path) -> Study:
             if not isinstance(grid, Mapping):
                 raise DrmgError(f"a grid must be a [[grid]] table, not {grid!r}")
             _check_keys(grid, _KEYS)
-            for job in _jobs(shared | dict(grid), study):
+            grid = shared | dict(grid)
+            tests = _tests(grid, study.files)
+            for job in _jobs(grid, study):
                 study.jobs.setdefault(job.id, job)
-                for kind, label in job.labels.items():
-                    if meanings.setdefault((kind, label), job.settings[kind]) != job.settings[kind]:
-                        raise DrmgError(f"two different {kind}s have the label {label!r}")
+                _check_labels(job, meanings)
+                for changes in tests:
+                    test = _test_of(job, changes)
+                    _check_labels(test, meanings)
+                    study.tests.setdefault(test.id, test)
+                    study.tests_of.setdefault(job.id, []).append(test.id)
     if not study.jobs:
         raise DrmgError(f"there is nothing to run: {'; '.join(study.skipped)}")
+    study.tests_of = {run: list(dict.fromkeys(own)) for run, own in study.tests_of.items()}
     return study
+
+
+def _check_labels(job: Job, meanings: dict[tuple[str, str], Any]) -> None:
+    for kind, label in job.labels.items():
+        if meanings.setdefault((kind, label), job.settings[kind]) != job.settings[kind]:
+            raise DrmgError(f"two different {kind}s have the label {label!r}")
+
+
+def _tests(grid: Mapping[str, Any], files: Files) -> list[dict[str, Any]]:
+    """What each test changes of a run's game, ball and radius."""
+    tests = []
+    for number, table in enumerate(_listed(grid, "tests") if "tests" in grid else [], 1):
+        with located(f"tests, entry {number}"):
+            if not isinstance(table, Mapping):
+                raise DrmgError(f"a test must be a table with any of {', '.join(_TEST_KEYS)}, not {table!r}")
+            _check_keys(table, _TEST_KEYS)
+            axes: dict[str, list[Any]] = {}
+            if "games" in table:
+                axes["game"] = _entries(table, "games", game_entry, files)
+            if "balls" in table:
+                axes["ball"] = _entries(table, "balls", ball_entry, files)
+            if "radii" in table:
+                axes["radius"] = [_radius(each) for each in _listed(table, "radii")]
+            refuse_past(MOST_RUNS, math.prod(map(len, axes.values())), "the tests")
+            tests += [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    return tests
+
+
+def _test_of(job: Job, changes: Mapping[str, Any]) -> Job:
+    settings = {key: job.settings[key] for key in ("version", "game", "ball", "radius", "equilibrium")}
+    settings["radius"] = changes.get("radius", settings["radius"])
+    labels = {kind: job.labels[kind] for kind in ("game", "ball")}
+    for kind in labels.keys() & changes.keys():
+        settings[kind] = changes[kind].settings
+        labels[kind] = changes[kind].label
+    return Job(settings, labels)
 
 
 def _jobs(grid: Mapping[str, Any], study: Study) -> Iterator[Job]:
@@ -134,7 +176,8 @@ def _budgets(algorithm: Entry, budgets: Mapping[str, list[int]], target: dict[st
     access = algorithm.settings["access"]
     if "log" in algorithm.settings:
         return [{}]
-    unit, stop = "samples" if access == "generative" else "episodes", {} if access == "offline" else target
+    unit = "samples" if access == "generative" else "episodes"
+    stop = {} if access == "offline" else target
     if unit not in budgets and access != "online":
         other = ", or a log file" if access == "offline" else ""
         raise DrmgError(f"{algorithm.label} is {access}, so the study needs {unit!r}{other}")
@@ -153,10 +196,12 @@ def _variants(given: Any) -> list[Any]:
     """An entry with `vary = {setting = [...]}` stands for one entry for each combination."""
     if not isinstance(given, Mapping) or "vary" not in given:
         return [given]
-    fixed, vary = {key: value for key, value in given.items() if key != "vary"}, given["vary"]
+    fixed = {key: value for key, value in given.items() if key != "vary"}
+    vary = given["vary"]
     if not isinstance(vary, Mapping) or not vary or vary.keys() & {*fixed, "label"}:
         raise DrmgError(f"vary must list values for settings that are not set beside it, not {vary!r}")
-    axes, variants = [_listed(vary, key) for key in vary], []
+    axes = [_listed(vary, key) for key in vary]
+    variants = []
     refuse_past(MOST_RUNS, math.prod(map(len, axes)), "the combinations in vary")
     for values in product(*axes):
         chosen = dict(zip(vary, values, strict=True))
@@ -181,7 +226,9 @@ def _whole_numbers(grid: Mapping[str, Any], key: str, least: int) -> list[int]:
     return [whole_number(key, each, least, _LARGEST_WHOLE) for each in _listed(grid, key)]
 
 
-def _radius(given: object) -> float | list[float]:
+def _radius(given: object) -> float | list[float] | dict[str, float]:
+    if isinstance(given, Mapping) and given:
+        return {str(agent): real_number("each of radii", each, 0.0) for agent, each in given.items()}
     if isinstance(given, list | tuple) and given:
         return [real_number("each of radii", each, 0.0) for each in given]
     return real_number("each of radii", given, 0.0)

@@ -1,13 +1,10 @@
 """Learning curves, from a run's history."""
 
-import math
-
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from drmg.plots.style import GREY, axes_or_new, color, literal, new_figure, tidy
+from drmg.plots.style import GREY, axes_or_new, caption, color, literal, log_scale, new_figure, tidy
 from drmg.training.run import Run
 
 _GAPS = {"certificate": "certificate", "width": "upper − lower estimate", "gap": "exact gap"}
@@ -18,28 +15,22 @@ _MOST_AGENTS = 7
 
 def plot_gap(run: Run, axes: Axes | None = None) -> Axes:
     """The certificate, or an algorithm's own width, and the exact gap where the true game was at hand."""
-    axes, (unit, history) = axes_or_new(axes), _checkpoints(run)
+    axes = axes_or_new(axes)
+    unit, history = _checkpoints(run)
     names = [name for name in _GAPS if name in history]
     for name in names:
         axes.plot(history[unit], history[name], color=color(name == "gap"), label=_GAPS[name], marker=_marker(history))
-    gaps = history[names].to_numpy(float)
-    gaps = gaps[np.isfinite(gaps)]
-    largest = gaps.max(initial=0.0)
-    smallest = gaps[gaps > 1e-6 * largest].min(initial=largest)
-    if largest > 10 * smallest:
-        # Logarithmic, but with a place for a gap of exactly 0.
-        linear = 10.0 ** math.floor(math.log10(smallest))
-        axes.set_yscale("symlog", linthresh=linear, linscale=0.4)
-        axes.set_ylim(-0.3 * linear, 1.5 * largest)
-    else:
-        axes.set_ylim(-0.03 * (largest or 1.0), 1.1 * (largest or 1.0))
+    if not names:
+        caption(axes, "Nothing to draw: this algorithm gives no bound, and the run was not judged in a true game.")
+    log_scale(axes, history[names], decades=6)
     axes.set_xscale("log")
     return tidy(axes, unit, f"{run.equilibrium.upper()} gap", "What an agent could gain by deviating")
 
 
 def plot_values(run: Run, axes: Axes | None = None) -> Axes:
     """Each agent's worst-case value in its own colour, with its guarantee or its estimates."""
-    axes, (unit, history) = axes_or_new(axes), _checkpoints(run)
+    axes = axes_or_new(axes)
+    unit, history = _checkpoints(run)
     agents = run.policy.agents[:_MOST_AGENTS]
     for number, agent in enumerate(agents):
         axes.plot([], [], color=color(number), linewidth=5, label=literal(agent) if len(agents) > 1 else None)
@@ -49,6 +40,8 @@ def plot_values(run: Run, axes: Axes | None = None) -> Axes:
             axes.plot(history[unit], history[name], dashes, color=color(number), marker=_marker(history))
         if drawn:
             axes.plot([], [], dashes, color=GREY, label=label)
+    if not any(f"{kind}_{agents[0]}" in history for kind in _VALUES):
+        caption(axes, "Nothing to draw: this algorithm gives no values, and the run was not judged in a true game.")
     axes.set_xscale("log")
     some = f" (the first {len(agents)} agents)" if len(agents) < len(run.policy.agents) else ""
     return tidy(axes, unit, "worst-case value", f"What each agent can expect{some}")

@@ -17,7 +17,8 @@ _MOST_AGENTS = 5
 
 def plot_stress(result: Stress, column: str = "gap", axes: Axes | None = None) -> Axes:
     """One column of the table, "gap" or "value_<agent>", for the three policies."""
-    axes, radius = axes_or_new(axes), result.radius
+    axes = axes_or_new(axes)
+    radius = result.radius
     for name, (label, dashes, width, shade) in _LINES.items():
         lines = result.table[result.table["policy"] == name]
         axes.plot(lines["radius"], lines[column], dashes, linewidth=width, color=shade, label=label, marker=".")
@@ -36,5 +37,7 @@ def stress_figure(result: Stress) -> Figure:
     for column, axes in zip(columns, panels, strict=True):
         if legend := plot_stress(result, column, axes).get_legend():
             legend.remove()
+    if len(result.agents) > _MOST_AGENTS:
+        figure.suptitle(f"Values are drawn for the first {_MOST_AGENTS} of {len(result.agents)} agents", fontsize=10)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure

@@ -1,9 +1,14 @@
 """The look of every figure. Nothing here touches pyplot, so no backend or display is needed."""
 
+import math
 import os
+import textwrap
+from weakref import WeakKeyDictionary
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from drmg.io.atomic import atomic_path
 from drmg.io.text import printable
@@ -11,6 +16,10 @@ from drmg.io.text import printable
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#666666"
+
+_CAPTION = "caption"
+_CAPTION_WIDTH = 72
+_sentences: WeakKeyDictionary[Axes, list[str]] = WeakKeyDictionary()
 
 
 def color(number: int) -> str:
@@ -35,15 +44,78 @@ def axes_or_new(axes: Axes | None) -> Axes:
     return new_figure()[1][0] if axes is None else axes
 
 
+def caption(axes: Axes, sentence: str) -> None:
+    """Add a sentence under the plot: how it was made, or what it leaves out and why."""
+    sentences = take_caption(axes)
+    _sentences[axes] = sentences if sentence in sentences else [*sentences, sentence]
+    lines = textwrap.wrap(" ".join(_sentences[axes]), _CAPTION_WIDTH, break_on_hyphens=False)
+    axes.annotate(
+        "\n".join(map(literal, lines)),
+        xy=(0.5, 0),
+        xycoords=axes.xaxis.label,
+        xytext=(0, -4),
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        fontsize=7,
+        color=GREY,
+        gid=_CAPTION,
+    )
+
+
+def take_caption(axes: Axes) -> list[str]:
+    """Remove the caption from the plot, and return its sentences to be shown elsewhere."""
+    for text in list(axes.texts):
+        if text.get_gid() == _CAPTION:
+            text.remove()
+    return _sentences.pop(axes, [])
+
+
+def log_scale(axes: Axes, values: ArrayLike, decades: int) -> None:
+    """Make the y axis logarithmic for at most so many decades, and linear below, so that 0 and less have a place."""
+    numbers = np.asarray(values, float)
+    numbers = numbers[np.isfinite(numbers)]
+    largest = np.abs(numbers).max(initial=0.0)
+    if largest < 1e-10:
+        return
+    smallest = np.abs(numbers[numbers != 0]).min()
+    linear = 10.0 ** max(math.floor(math.log10(smallest)), math.floor(math.log10(largest)) - decades)
+    if numbers.min() >= linear:
+        axes.set_yscale("log")
+        axes.set_ylim(0.5 * smallest, 1.5 * largest)
+        return
+    axes.set_yscale("symlog", linthresh=linear, linscale=0.5)
+    axes.set_ylim(1.5 * min(numbers.min(), -0.1 * linear), 1.5 * max(numbers.max(), 0.1 * linear))
+    caption(axes, f"The y axis is linear within {linear:g} of 0.")
+
+
 def tidy(axes: Axes, x_label: str, y_label: str, title: str = "", *, legend: bool = True) -> Axes:
     axes.set(xlabel=literal(x_label), ylabel=literal(y_label))
     axes.set_title(literal(title), loc="left", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#E6E6E6", linewidth=0.8)
     axes.set_axisbelow(True)
+    _own_up_to_hidden_points(axes)
     if legend and axes.get_legend_handles_labels()[0]:
         axes.legend(frameon=False, fontsize=9)
     return axes
+
+
+def _own_up_to_hidden_points(axes: Axes) -> None:
+    for line in axes.lines:
+        if line.get_transform() != axes.transData:
+            continue  # a guide across the whole plot
+        points = np.asarray(line.get_xydata(), float)
+        label = str(line.get_label())
+        name = "a line" if label.startswith("_") else label.strip().replace(r"\$", "$")
+        logarithmic = [axes.get_xscale() == "log", axes.get_yscale() == "log"]
+        hidden = {
+            "are infinite or missing": ~np.isfinite(points).all(axis=1),
+            "are 0 or less, on a logarithmic axis": (points[:, logarithmic] <= 0).any(axis=1),
+        }
+        for why, which in hidden.items():
+            if which.any():
+                caption(axes, f"Not drawn: {which.sum():,} of {len(points):,} points of {name}, which {why}.")
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:

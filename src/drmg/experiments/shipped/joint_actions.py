@@ -20,12 +20,14 @@ def joint_actions(setting: Setting) -> Reproduction:
     means = history.groupby([*keys, "edge"], sort=False)["regret"].mean()
     worst = means.groupby(keys, sort=False).max().reset_index()
     worst = worst[worst["episodes"] >= worst["episodes"].max() / 20]
-    sizes, last = np.unique(worst["joint_actions"]), worst["episodes"].max()
+    sizes = np.unique(worst["joint_actions"])
+    last = worst["episodes"].max()
     figure, panels = new_figure(4, 2)
     findings = []
     numbers: dict[str, dict[str, Any]] = {}
     for (agents, measure), row in zip(_MEASURES.items(), (panels[:2], panels[2:]), strict=True):
-        own, found = worst[worst["agents"] == agents], numbers.setdefault(measure, {})
+        own = worst[worst["agents"] == agents]
+        found = numbers.setdefault(measure, {})
         cuts = {"episodes": own[own["joint_actions"] == sizes[1]], "joint_actions": own[own["episodes"] == last]}
         for axes, (x, cut) in zip(row, cuts.items(), strict=True):
             for number, (algorithm, lines) in enumerate(cut.groupby("algorithm", sort=False)):

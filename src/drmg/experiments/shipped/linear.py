@@ -8,17 +8,20 @@ import pandas as pd
 from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.games.linear import gamble
 from drmg.planning.evaluation import evaluate
-from drmg.plots.studies import draw
-from drmg.plots.style import new_figure, tidy
+from drmg.plots.studies import draw, with_interval
+from drmg.plots.style import caption, new_figure, tidy
 from drmg.training.learning import learn
 from drmg.uncertainty.tv import TV
 
 RADII = {"non-robust": 0.0, "robust, ρ = 0.3": 0.3}
-BUDGETS, SEEDS, FAILURES = (3, 10, 30, 100, 300, 1000, 3000), 10, np.linspace(0, 1, 11)
+BUDGETS = (3, 10, 30, 100, 300, 1000, 3000)
+SEEDS = 10
+FAILURES = np.linspace(0, 1, 11)
 
 
 def linear(setting: Setting) -> Reproduction:
-    game, lines = gamble(), []
+    game = gamble()
+    lines = []
     deployments = {failure: gamble(failure) for failure in FAILURES.round(1).tolist()}
     jobs = list(itertools.product(RADII.items(), BUDGETS, range(SEEDS)))
     for done, ((learner, radius), episodes, seed) in enumerate(jobs, 1):
@@ -29,26 +32,31 @@ def linear(setting: Setting) -> Reproduction:
         if setting.progress is not None:
             setting.progress(done, len(jobs), {})
     data = pd.DataFrame(lines)
-    trained, final = data[data["failure"] == 0], data[data["episodes"] == BUDGETS[-1]]
+    trained = data[data["failure"] == 0]
+    final = data[data["episodes"] == BUDGETS[-1]]
     figure, (learning, deploying) = new_figure(2)
-    findings, numbers = [], {}
+    findings = []
+    numbers = {}
     for number, learner in enumerate(RADII):
         gaps = _spread(trained[trained["learner"] == learner], "episodes", "gap")
         values = _spread(final[final["learner"] == learner], "failure", "value")
         draw(learning, gaps, number, learner)
         draw(deploying, values, number, learner)
-        gap, safe, failing = gaps["mean"].iloc[-1], values["mean"].iloc[0], values["mean"].iloc[-1]
+        gap = gaps["mean"].iloc[-1]
+        safe = values["mean"].iloc[0]
+        failing = values["mean"].iloc[-1]
         numbers[learner] = {"gap": gap, "value_in_training": safe, "value_at_failure_1": failing}
         findings.append(
             f"{learner}: after {BUDGETS[-1]:,} episodes the mean exact gap over {SEEDS} seeds is {gap:.3f}. An agent "
             f"earns {safe:.3f} as trained, and {failing:.3f} where winners always fail."
         )
     learning.set_xscale("log")
-    tidy(learning, "episodes", "exact gap, under its own ball", f"Learning (mean and range of {SEEDS} seeds)")
+    for axes in (learning, deploying):
+        caption(axes, f"Means of {SEEDS} seeds, with the 95% confidence interval of each (Student's t).")
+    tidy(learning, "episodes", "exact gap, under its own ball", "Learning")
     tidy(deploying, "chance that a winner fails", "an agent's return", f"Deployed after {BUDGETS[-1]:,} episodes")
     return Reproduction(figure, data, findings, numbers)
 
 
 def _spread(lines: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
-    groups = lines.groupby(x)[y]
-    return pd.DataFrame({"mean": groups.mean(), "low": groups.min(), "high": groups.max()})
+    return with_interval(lines.pivot(index=x, columns="seed", values=y))

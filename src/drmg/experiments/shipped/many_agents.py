@@ -27,13 +27,15 @@ from drmg.uncertainty.contamination import Contamination
 
 AGENTS = {"by counts": (3, 5, 7, 15, 30, 60), "by joint action": (3, 5, 7), "q-ftrl": (3, 5, 7, 15, 30)}
 # The one ball that all three take, and the gap to reach, as a share of the range of returns.
-RADIUS, TARGET = 0.1, 0.02
+RADIUS = 0.1
+TARGET = 0.02
 _MOST_SAMPLES = 20_000_000
 _MEASURES = {"samples": "Samples", "seconds": "Time", "megabytes": "Peak memory while learning"}
 
 
 def many_agents(setting: Setting) -> Reproduction:
-    jobs, lines = [(way, agents) for way, sizes in AGENTS.items() for agents in sizes], []
+    jobs = [(way, agents) for way, sizes in AGENTS.items() for agents in sizes]
+    lines = []
     for way, agents in jobs:
         lines.append({"learner": way, "agents": agents, **_measured(way, congestion(agents, levels=1, horizon=4))})
         if setting.progress is not None:
@@ -67,10 +69,12 @@ def many_agents(setting: Setting) -> Reproduction:
 
 
 def _measured(way: str, game: CountGame) -> dict[str, Any]:
-    ball, target = Contamination(RADIUS), TARGET * Problem.of_game(game).return_range
+    ball = Contamination(RADIUS)
+    target = TARGET * Problem.of_game(game).return_range
     job: Callable[[], Run]
     if way == "q-ftrl":
-        simulator, samples = simulator_of(game), len(game.individuals) * 50
+        simulator = simulator_of(game)
+        samples = len(game.individuals) * 50
         while True:
             job = partial(learn_generative, simulator, ball, samples=samples, algorithm=way, fixed_rewards=True)
             gap = mixture_gap(game, job().policy, RADIUS)
@@ -95,7 +99,8 @@ def _measured(way: str, game: CountGame) -> dict[str, Any]:
 
 def _dense(game: CountGame) -> tuple[Floats, Floats]:
     """Transitions (S, rows, S) and rewards (S, rows, actions)."""
-    states, rows = len(game.states), game.layout.row_count
+    states = len(game.states)
+    rows = game.layout.row_count
     moves = np.zeros((rows, states))
     moves[np.repeat(np.arange(rows), np.diff(game.outcome_start)), game.next_state] = game.probability
     return moves.reshape(states, -1, states), game.reward[game.outcome_start[:-1]].reshape(states, rows // states, -1)
@@ -103,7 +108,8 @@ def _dense(game: CountGame) -> tuple[Floats, Floats]:
 
 def simulator_of(game: CountGame) -> Simulator:
     """The game as q-ftrl sees it: individual agents, with no word of the counts."""
-    (moves, rewards), (actions,) = _dense(game), game.actions
+    (moves, rewards) = _dense(game)
+    (actions,) = game.actions
     thresholds = moves.cumsum(axis=2)[:, :, :-1]
 
     def step(states: Ints, joint: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
@@ -111,7 +117,8 @@ def simulator_of(game: CountGame) -> Simulator:
         following = (thresholds[states, rows] <= rng.random((len(states), 1))).sum(axis=1)
         return following, rewards[states[:, None], rows[:, None], joint]
 
-    menus, span = dict.fromkeys(game.individuals, actions), (rewards.min(), rewards.max())
+    menus = dict.fromkeys(game.individuals, actions)
+    span = (rewards.min(), rewards.max())
     return Simulator(step, states=game.states, actions=menus, horizon=game.horizon, reward_range=span)
 
 

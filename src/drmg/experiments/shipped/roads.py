@@ -16,13 +16,15 @@ _LEAD = 0.002
 
 
 def two_roads(setting: Setting) -> Reproduction:
-    results, game = setting.sweep(), drmg.load_game(setting.name)
+    results = setting.sweep()
+    game = drmg.load_game(setting.name)
     figure, panels = new_figure(4, 2)
     findings = []
     numbers: dict[str, dict[str, Any]] = {}
     for ball, (learning, against_radius) in (("TV", panels[:2]), ("KL", panels[2:])):
         runs = results.runs[(results.runs["ball"] == ball) & (results.runs["game"] == setting.name)]
-        radii, kind = np.unique(runs["radius"]), getattr(drmg, ball)
+        radii = np.unique(runs["radius"])
+        kind = getattr(drmg, ball)
         shown = runs[runs["radius"] == radii[-2]]
         exact = shown["equilibrium_value"].iloc[0]
         learning.axhline(exact, color="#BBBBBB", linewidth=6, label="exact equilibrium", zorder=1)
@@ -54,11 +56,15 @@ def two_roads(setting: Setting) -> Reproduction:
 
 def crossover(game: Any, kind: Any, largest: float) -> float:
     """The radius at which the exact equilibrium leaves the risky road."""
-    low, high = 0.0, largest
+    low = 0.0
+    high = largest
     while high - low > 1e-9:
         middle = (low + high) / 2
         risky = drmg.solve(game, kind(middle)).policy.distribution(0, "start").get(("risky", "risky"), 0.0) > 0.5
-        low, high = (middle, high) if risky else (low, middle)
+        if risky:
+            low = middle
+        else:
+            high = middle
     return high
 
 

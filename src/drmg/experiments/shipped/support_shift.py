@@ -16,10 +16,12 @@ def support_shift(setting: Setting) -> Reproduction:
     # The learner cannot tell the secrets apart, so the mean over them is what it can be held to.
     history = history.assign(seed=history["run"], shortfall=history["equilibrium_value"] - history["value"])
     figure, panels = new_figure(6, 3)
-    findings, curves = [], []
+    findings = []
+    curves = []
     numbers: dict[str, dict[str, Any]] = {}
     for failure, row in ((False, panels[:3]), (True, panels[3:])):
-        case, lines = "With a failure state" if failure else "Support shift", history[history["failure"] == failure]
+        case = "With a failure state" if failure else "Support shift"
+        lines = history[history["failure"] == failure]
         found = numbers["failure" if failure else "shift"] = {"regret_slope": {}}
         for axes, column in zip(row, ("regret", "certificate", "shortfall"), strict=True):
             for number, (algorithm, own) in enumerate(lines.groupby("algorithm", sort=False)):
