@@ -24,12 +24,13 @@ GOOD = {
     "seeds": [3, 4],
     "episodes": 50,
     "grid": [{"target_gap": 0.5}, {"algorithms": "dr-nvi", "samples": [100]}],
+    "tests": [{"balls": ["kl"], "radii": [0, 0.3]}],
 }
 
 
 def check(study):
     plan = read_study(study)
-    running.rehearse(list(plan.jobs.values()), plan.files.contents)
+    running.rehearse([*plan.jobs.values(), *plan.tests.values()], plan.files.contents)
 
 
 def test_a_study_is_the_union_of_its_grids():
@@ -58,6 +59,7 @@ def test_a_runs_identity_is_its_settings_and_its_files_content(tmp_path):
 
 
 def test_editing_a_factorys_module_makes_its_runs_new(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
     found = set()
     for code in ("slip = 0.1", "slip = 0.2"):
@@ -76,7 +78,16 @@ def test_editing_a_factorys_module_makes_its_runs_new(tmp_path, monkeypatch):
         ({"games": {"name": "study_games:Paced", "horizn": 3}}, "no setting 'horizn'"),
         ({"games": [{"name": "grid", "label": "x"}, {"name": "random", "label": "x"}]}, "two different games"),
         ({"algorithms": ["certified", "mornav"]}, "entry 2: an algorithm must be one of"),
-        ({"algorithms": {"name": "mornavi", "bonus": 1}}, "mornavi has no setting 'bonus'"),
+        ({"algorithms": {"name": "mornavi", "boost": 1}}, "mornavi has no setting 'boost'"),
+        ({"algorithms": {"name": "mornavi", "bonus": "no_such_lab:f"}}, "cannot find the bonus 'no_such_lab:f'"),
+        ({"algorithms": "no_such_lab:Mine"}, "entry 1: cannot find the algorithm 'no_such_lab:Mine'"),
+        ({"algorithms": dict}, "a subclass of drmg.Algorithm"),
+        ({"balls": drmg.KL(0.1)}, "a subclass of drmg.Ball.*radius in 'radii'"),
+        ({"radii": {"nobody": 0.1}}, "the radii are for nobody"),
+        ({"tests": {"game": "grid"}}, "tests, entry 1: there is no key 'game'"),
+        ({"tests": {"games": "study_games:Paced"}}, "needs a game with known probabilities"),
+        ({"tests": {"radii": 1.5}}, "TV radius must be between 0 and 1"),
+        ({"keep_policies": "yes"}, "keep_policies"),
         ({"algorithms": {"name": "mornavi", "bonus_scale": "big"}}, "bonus_scale must be a finite number"),
         ({"algorithms": {"name": "mornavi", "seed": 1}}, "give 'seeds'"),
         ({"algorithms": "dr-nvi"}, "needs 'samples'"),

@@ -90,9 +90,8 @@ def ball_entry(given: object, files: Files) -> Entry:
         search_beside(name, files)
         kind = user_object(name, "ball")
     if not (isinstance(kind, type) and issubclass(kind, drmg.Ball)):
-        raise DrmgError(
-            f"a ball must be a name, a subclass of drmg.Ball or \"module:Name\", with its radius in 'radii', not {kind!r}"
-        )
+        wanted = 'a name, a subclass of drmg.Ball or "module:Name"'
+        raise DrmgError(f"a ball must be {wanted}, with its radius in 'radii', not {kind!r}")
     label = label or with_settings(kind.__name__, options)
     return Entry(_recorded(name, options, files), label, tuple(each.__name__ for each in kind.__mro__))
 

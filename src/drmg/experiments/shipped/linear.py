@@ -27,7 +27,8 @@ def linear(setting: Setting) -> Reproduction:
     for done, ((learner, radius), episodes, seed) in enumerate(jobs, 1):
         policy = learn(game, TV(radius), episodes=episodes, seed=seed, judge=False).policy
         line = {"learner": learner, "episodes": episodes, "seed": seed, "gap": evaluate(game, policy, TV(radius)).gap}
-        for failure, deployed in list(deployments.items())[: None if episodes == BUDGETS[-1] else 1]:
+        tried = deployments if episodes == BUDGETS[-1] else {0.0: deployments[0.0]}
+        for failure, deployed in tried.items():
             lines.append(line | {"failure": failure, "value": evaluate(deployed, policy, TV(0)).values.mean()})
         if setting.progress is not None:
             setting.progress(done, len(jobs), {})

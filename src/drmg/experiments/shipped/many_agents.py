@@ -108,7 +108,7 @@ def _dense(game: CountGame) -> tuple[Floats, Floats]:
 
 def simulator_of(game: CountGame) -> Simulator:
     """The game as q-ftrl sees it: individual agents, with no word of the counts."""
-    (moves, rewards) = _dense(game)
+    moves, rewards = _dense(game)
     (actions,) = game.actions
     thresholds = moves.cumsum(axis=2)[:, :, :-1]
 

@@ -1,0 +1,100 @@
+"""Plots and reports say how they were made, what they leave out, and where the terms differ."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from study_folders import filled
+
+import drmg
+from drmg.experiments.terms import unequal_terms
+from drmg.plots.studies import draw, over_seeds, plot_certificates, plot_curves, plot_radius, plot_regret
+from drmg.plots.style import axes_or_new, take_caption, tidy
+
+
+def history(**algorithms):
+    """Each algorithm's numbers are (seeds, checkpoints), and stand in every column."""
+    lines = [
+        {"algorithm": name, "run": f"{name}{seed}", "seed": seed, "budget": 9, "episodes": point + 1, "value": number}
+        for name, numbers in algorithms.items()
+        for (seed, point), number in np.ndenumerate(np.array(numbers, float))
+    ]
+    table = pd.DataFrame(lines)
+    return table.assign(samples=table["episodes"], **dict.fromkeys(["gap", "regret", "certificate"], table["value"]))
+
+
+def said(axes):
+    axes.figure.draw_without_rendering()
+    return " ".join(take_caption(axes))
+
+
+def test_a_band_is_the_t_interval_of_the_mean_and_the_caption_says_so():
+    numbers = np.random.default_rng(0).normal(size=(6, 3))
+    spread = over_seeds(history(a=numbers), "episodes", "value")
+    expected = stats.ttest_1samp(numbers, 0).confidence_interval(0.95)
+    assert spread[["low", "high"]].to_numpy().T == pytest.approx(np.array(expected))
+    assert "6 seeds, with the 95% confidence interval of each (Student's t)" in said(plot_curves(history(a=numbers)))
+    assert "one seed has no confidence interval" in said(plot_curves(history(a=numbers[:1])))
+
+
+@pytest.mark.parametrize("plot", [plot_regret, plot_certificates])
+@pytest.mark.parametrize("numbers", [[0, 0], [-30, -1], [0, 1e-9]])
+def test_zeros_and_negatives_stay_in_view(plot, numbers):
+    axes = plot(history(large=[[1, 500]], other=[numbers]))
+    low, high = axes.get_ylim()
+    assert axes.get_yscale() == "symlog"
+    assert low < min(numbers) < 500 < high
+    assert "Not drawn" not in said(axes)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "words"),
+    [
+        ([[np.nan, np.nan]], "the value of b, which has none"),
+        ([[np.inf, 1]], "1 points of b where the value is infinite"),
+        ([[1, 2], [np.nan, np.nan]], "b leaves out 1 of its seeds"),
+    ],
+)
+def test_what_cannot_be_drawn_is_named(numbers, words):
+    assert words in said(plot_curves(history(a=[[1, 2]], b=numbers)))
+
+
+def test_other_omissions_are_named():
+    table = history(a=[[1, 2], [3, 4]])
+    assert "a, which spends no episodes" in said(plot_regret(table.assign(episodes=0)))
+    assert "Only the largest budget of a" in said(plot_curves(table.assign(budget=[5, 5, 9, 9])))
+    for plot in (plot_curves, plot_radius):
+        with pytest.raises(drmg.DrmgError, match="no column 'loss'"):
+            plot(table, y="loss")
+    axes = axes_or_new(None)
+    draw(axes, pd.DataFrame({"mean": [0.0, 1.0]}), 0, "mine")
+    axes.set_yscale("log")
+    assert "1 of 2 points of mine, which are 0 or less" in said(tidy(axes, "x", "y"))
+
+
+def test_more_lines_than_colours_still_look_different():
+    axes = plot_curves(history(**{f"a{number}": [[number, 1]] for number in range(64)}))
+    assert len({(line.get_color(), line.get_marker()) for line in axes.lines[:63]}) == 63
+    assert "Past 63 lines" in " ".join(take_caption(axes))
+
+
+def test_radii_with_the_same_largest_are_not_averaged(tmp_path):
+    runs = filled(tmp_path, {"games": "general-sum", "radii": [0.6, [0.1, 0.6]], "episodes": 30})[1].results().runs
+    drawn = {line.get_label(): line.get_ydata()[0] for line in plot_radius(runs).lines}
+    assert [drawn["certified"], drawn["certified, radii 0.1,0.6"]] == pytest.approx(runs["value"].tolist())
+
+
+def test_the_report_says_where_terms_differ_and_its_advice_makes_them_equal(tmp_path):
+    def terms(*algorithms):
+        study = {"games": "cooperative", "radii": 0.1, "episodes": 20, "samples": 500, "algorithms": algorithms}
+        return unequal_terms(filled(tmp_path, study)[1].results().runs)
+
+    (sentence,) = terms("certified", "mornavi")
+    assert "shared (certified); kept apart (mornavi)" in sentence
+    assert "set stationary = false for certified, or stationary = true for mornavi" in sentence
+    assert sentence in drmg.experiments.report(tmp_path).read_text(encoding="utf-8")
+    assert terms({"name": "certified", "stationary": False}, "mornavi") == []
+    assert terms("certified", {"name": "mornavi", "stationary": True}) == []
+    access, told = terms("certified", {"name": "certified", "access": "offline", "label": "logged"})
+    assert "playing episodes (certified); reading a log (logged)" in access
+    assert "the reward table (certified)" in told
