@@ -34,7 +34,7 @@ def test_a_band_is_the_t_interval_of_the_mean_and_the_caption_says_so():
     expected = stats.ttest_1samp(numbers, 0).confidence_interval(0.95)
     assert spread[["low", "high"]].to_numpy().T == pytest.approx(np.array(expected))
     assert "6 seeds, with the 95% confidence interval of each (Student's t)" in said(plot_curves(history(a=numbers)))
-    assert "one seed has no confidence interval" in said(plot_curves(history(a=numbers[:1])))
+    assert "One seed gives no confidence interval: a." in said(plot_curves(history(a=numbers[:1])))
 
 
 @pytest.mark.parametrize("plot", [plot_regret, plot_certificates])
@@ -50,7 +50,7 @@ def test_zeros_and_negatives_stay_in_view(plot, numbers):
 @pytest.mark.parametrize(
     ("numbers", "words"),
     [
-        ([[np.nan, np.nan]], "the value of b, which has none"),
+        ([[np.nan, np.nan]], "Not drawn, for lack of any value: b."),
         ([[np.inf, 1]], "1 points of b where the value is infinite"),
         ([[1, 2], [np.nan, np.nan]], "b leaves out 1 of its seeds"),
     ],
@@ -61,8 +61,9 @@ def test_what_cannot_be_drawn_is_named(numbers, words):
 
 def test_other_omissions_are_named():
     table = history(a=[[1, 2], [3, 4]])
-    assert "a, which spends no episodes" in said(plot_regret(table.assign(episodes=0)))
-    assert "Only the largest budget of a" in said(plot_curves(table.assign(budget=[5, 5, 9, 9])))
+    assert "for spending no episodes: a." in said(plot_regret(table.assign(episodes=0)))
+    assert "Only the largest budget, 9, is drawn of: a." in said(plot_curves(table.assign(budget=[5, 5, 9, 9])))
+    assert "until the first seed stopped: a." in said(plot_regret(history(a=[[1, 2, 3], [1, 2, np.nan]])))
     for plot in (plot_curves, plot_radius):
         with pytest.raises(drmg.DrmgError, match="no column 'loss'"):
             plot(table, y="loss")

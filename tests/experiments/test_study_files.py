@@ -161,6 +161,9 @@ def test_every_algorithm_runs_in_a_study(algorithm):
     study |= {"algorithms": {"name": algorithm.name, "access": algorithm.access}, "episodes": 50, "samples": 20_000}
     check(study)
     for job in read_study(study).jobs.values():
-        record = json.loads(json.dumps(running.run([job], {})))
+        record = running.run([job], {}, keep_policy=True)
+        (test,) = running.test_policy([job], {}, record.pop("policy")).values()
+        record = json.loads(json.dumps(record))
+        assert (test["value"], test["gap"]) == pytest.approx((record["final"]["value"], record["final"]["gap"]))
         assert record["final"]["gap"] >= 0
         assert record["final"]["value"] == record["history"]["value"][-1] > 0

@@ -154,7 +154,7 @@ def draw(axes: Axes, spread: pd.DataFrame, number: int, label: str | None, **sty
     """One line with its band, if it has one. Hollow, staggered markers keep lines that coincide visible."""
     if spread.empty:
         if label is not None:
-            caption(axes, f"Not drawn: {label}, which has no such figure.")
+            caption(axes, "Not drawn, for lack of this figure", about=label)
         return
     every = max(1, len(spread) // 8)
     look = _look(axes, number) | {"markevery": (number * (1 + every // 4) % every, every)}
@@ -204,9 +204,11 @@ def _curve(axes: Axes, lines: pd.DataFrame, x: str, y: str, label: str) -> pd.Da
         lines = _at_largest_budget(axes, lines, label)
     spread = over_seeds(lines, x, y)
     if not (lines[x] > 0).any():
-        caption(axes, f"Not drawn: {label}, which spends no {x}.")
+        caption(axes, f"Not drawn, for spending no {x}", about=label)
     else:
         _explain(axes, lines, spread, y, label)
+    if y == "regret" and len(spread) and spread.index[-1] < lines.loc[np.isfinite(lines[y]), x].max():
+        caption(axes, "Drawn only until the first seed stopped", about=label)
     return spread
 
 
@@ -214,7 +216,7 @@ def _final(axes: Axes, lines: pd.DataFrame, x: str, y: str, label: str) -> pd.Da
     lines = _at_largest_budget(axes, lines, label)
     finite = lines[np.isfinite(lines[y])]
     # Left in, rounding errors would be magnified to fill the plot.
-    spread = with_interval(finite.groupby([x, "seed"])[y].mean().unstack("seed")).round(10)
+    spread = with_interval(finite.groupby([x, "seed"])[y].mean().unstack("seed")).round(9)
     _explain(axes, lines, spread, y, label)
     if len(finite) and lines[y].isna().any():
         caption(axes, f"Not drawn: {lines[y].isna().sum():,} results of {label} that have no {y}.")
@@ -227,13 +229,13 @@ def _explain(axes: Axes, lines: pd.DataFrame, spread: pd.DataFrame, y: str, labe
         caption(axes, f"Not drawn: {infinite:,} points of {label} where the {y} is infinite.")
     if spread.empty:
         if not infinite:
-            why = "has none" if lines[y].isna().all() else f"has no point where every seed has a {y}"
-            caption(axes, f"Not drawn: the {y} of {label}, which {why}.")
+            lack = f"any {y}" if lines[y].isna().all() else f"a point where every seed has a {y}"
+            caption(axes, f"Not drawn, for lack of {lack}", about=label)
         return
     fewest = int(spread["seeds"].min())
     most = int(spread["seeds"].max())
     if most == 1:
-        caption(axes, "A line of one seed has no confidence interval.")
+        caption(axes, "One seed gives no confidence interval", about=label)
     else:
         count = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
         caption(axes, f"Means of {count} seeds, with the {_CONFIDENCE:.0%} confidence interval of each (Student's t).")
@@ -245,7 +247,7 @@ def _explain(axes: Axes, lines: pd.DataFrame, spread: pd.DataFrame, y: str, labe
 def _at_largest_budget(axes: Axes, lines: pd.DataFrame, label: str) -> pd.DataFrame:
     largest = lines["budget"].max()
     if lines["budget"].nunique() > 1:
-        caption(axes, f"Only the largest budget of {label} is drawn, which is {largest:,}.")
+        caption(axes, f"Only the largest budget, {largest:,}, is drawn of", about=label)
     return lines.loc[lines["budget"] == largest]
 
 

@@ -19,7 +19,7 @@ GREY = "#666666"
 
 _CAPTION = "caption"
 _CAPTION_WIDTH = 72
-_sentences: WeakKeyDictionary[Axes, list[str]] = WeakKeyDictionary()
+_sentences: WeakKeyDictionary[Axes, dict[str, list[str]]] = WeakKeyDictionary()
 
 
 def color(number: int) -> str:
@@ -44,11 +44,18 @@ def axes_or_new(axes: Axes | None) -> Axes:
     return new_figure()[1][0] if axes is None else axes
 
 
-def caption(axes: Axes, sentence: str) -> None:
-    """Add a sentence under the plot: how it was made, or what it leaves out and why."""
-    sentences = take_caption(axes)
-    _sentences[axes] = sentences if sentence in sentences else [*sentences, sentence]
-    lines = textwrap.wrap(" ".join(_sentences[axes]), _CAPTION_WIDTH, break_on_hyphens=False)
+def caption(axes: Axes, sentence: str, about: str = "") -> None:
+    """Add a sentence under the plot: how it was made, or what it leaves out and why.
+
+    A sentence that is given `about` several lines stands once, and lists them.
+    """
+    sentences = _sentences.get(axes, {})
+    take_caption(axes)
+    subjects = sentences.setdefault(sentence, [])
+    if about and about not in subjects:
+        subjects.append(about)
+    _sentences[axes] = sentences
+    lines = textwrap.wrap(" ".join(_written(sentences)), _CAPTION_WIDTH, break_on_hyphens=False)
     axes.annotate(
         "\n".join(map(literal, lines)),
         xy=(0.5, 0),
@@ -68,7 +75,11 @@ def take_caption(axes: Axes) -> list[str]:
     for text in list(axes.texts):
         if text.get_gid() == _CAPTION:
             text.remove()
-    return _sentences.pop(axes, [])
+    return _written(_sentences.pop(axes, {}))
+
+
+def _written(sentences: dict[str, list[str]]) -> list[str]:
+    return [f"{start}: {'; '.join(subjects)}." if subjects else start for start, subjects in sentences.items()]
 
 
 def log_scale(axes: Axes, values: ArrayLike, decades: int) -> None:
