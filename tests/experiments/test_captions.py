@@ -32,7 +32,7 @@ def test_a_band_is_the_t_interval_of_the_mean_and_the_caption_says_so():
     numbers = np.random.default_rng(0).normal(size=(6, 3))
     spread = over_seeds(history(a=numbers), "episodes", "value")
     expected = stats.ttest_1samp(numbers, 0).confidence_interval(0.95)
-    assert spread[["low", "high"]].to_numpy().T == pytest.approx(np.array(expected))
+    assert pytest.approx(np.array(expected)) == spread[["low", "high"]].to_numpy().T
     assert "6 seeds, with the 95% confidence interval of each (Student's t)" in said(plot_curves(history(a=numbers)))
     assert "One seed gives no confidence interval: a." in said(plot_curves(history(a=numbers[:1])))
 

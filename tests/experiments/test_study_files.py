@@ -81,6 +81,7 @@ def test_editing_a_factorys_module_makes_its_runs_new(tmp_path, monkeypatch):
         ({"algorithms": {"name": "mornavi", "boost": 1}}, "mornavi has no setting 'boost'"),
         ({"algorithms": {"name": "mornavi", "bonus": "no_such_lab:f"}}, "cannot find the bonus 'no_such_lab:f'"),
         ({"algorithms": "no_such_lab:Mine"}, "entry 1: cannot find the algorithm 'no_such_lab:Mine'"),
+        ({"algorithms": "./lab.py:Mine"}, "taken as module:Name"),
         ({"algorithms": dict}, "a subclass of drmg.Algorithm"),
         ({"balls": drmg.KL(0.1)}, "a subclass of drmg.Ball.*radius in 'radii'"),
         ({"radii": {"nobody": 0.1}}, "the radii are for nobody"),

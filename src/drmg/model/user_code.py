@@ -15,7 +15,7 @@ def user_object(text: str, what: str) -> Any:
     search_current_folder()
     try:
         return reduce(getattr, path.split("."), import_module(module.removesuffix(".py")))
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise DrmgError(f"cannot find the {what} {text!r}, taken as module:Name: {error}") from error
 
 

@@ -157,7 +157,8 @@ def draw(axes: Axes, spread: pd.DataFrame, number: int, label: str | None, **sty
             caption(axes, "Not drawn, for lack of this figure", about=label)
         return
     every = max(1, len(spread) // 8)
-    look = _look(axes, number) | {"markevery": (number * (1 + every // 4) % every, every)}
+    look = _look(axes, number)
+    look["markevery"] = (number * (1 + every // 4) % every, every)
     shown = None if label is None else literal(label)
     axes.plot(spread.index, spread["mean"], linewidth=1.5, label=shown, **look | style)
     if "low" not in spread:
@@ -248,7 +249,7 @@ def _at_largest_budget(axes: Axes, lines: pd.DataFrame, label: str) -> pd.DataFr
     largest = lines["budget"].max()
     if lines["budget"].nunique() > 1:
         caption(axes, f"Only the largest budget, {largest:,}, is drawn of", about=label)
-    return lines.loc[lines["budget"] == largest]
+    return lines[lines["budget"].eq(largest)]
 
 
 def _finished(axes: Axes, table: pd.DataFrame, called: str) -> pd.DataFrame:
