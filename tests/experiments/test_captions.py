@@ -47,6 +47,13 @@ def test_zeros_and_negatives_stay_in_view(plot, numbers):
     assert "Not drawn" not in said(axes)
 
 
+def test_a_small_line_beside_a_large_one_stays_in_view():
+    axes = plot_certificates(history(large=[[400, 500]], other=[[1e-3, 2e-3]]))
+    assert axes.get_ylim()[0] < 1e-3
+    # Too close to 0 to be told from it, so the caption must say what the axis does.
+    assert "linear within 1 of 0" in said(axes)
+
+
 @pytest.mark.parametrize(
     ("numbers", "words"),
     [

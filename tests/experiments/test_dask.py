@@ -22,7 +22,8 @@ from study_games import (
 )
 
 import drmg
-from drmg.workers.pool import ClusterFailed, start_workers
+from drmg.workers.pool import ClusterFailed
+from drmg.workers.starting import start_workers
 
 distributed = pytest.importorskip("distributed")
 

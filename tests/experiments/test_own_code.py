@@ -96,7 +96,7 @@ def test_modules_beside_a_study_file_run_and_editing_them_makes_their_runs_new(t
         assert lines[key] == pytest.approx(drmg.evaluate(game, policy, ball).values.mean())
     page = drmg.experiments.report(tmp_path / "out").read_text(encoding="utf-8")
     assert "Lowest (share=0.5)" in page
-    assert "not stated (Fixed (shift=0), Fixed (shift=1))" in page
+    assert "not stated (Fixed (shift=0) and Fixed (shift=1))" in page
 
     (tmp_path / "own_lab.py").write_text(LAB.replace("CHOICE = 0", "CHOICE = 11"))
     edited = drmg.experiments.sweep(tmp_path / "study.toml", tmp_path / "out", workers=1)

@@ -53,8 +53,7 @@ class Setting:
         if len(results.failures):
             error = results.failures["error"].iloc[0]
             raise DrmgError(f"{len(results.failures)} runs of {self.name} failed, the first with: {error}")
-        for _, runs in results.runs.groupby(["game", "ball", "equilibrium"], sort=False):
-            self.terms.extend(sentence for sentence in unequal_terms(runs) if sentence not in self.terms)
+        self.terms.extend(unequal_terms(results.runs))
         return results
 
 

@@ -87,4 +87,5 @@ def _differences(runs: pd.DataFrame, terms: pd.Series) -> str:
 
 
 def _names(algorithms: Iterable[object]) -> str:
-    return ", ".join(map(str, dict.fromkeys(algorithms)))
+    # Labels often hold commas.
+    return " and ".join(map(str, dict.fromkeys(algorithms)))

@@ -18,7 +18,7 @@ COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 GREY = "#666666"
 
 _CAPTION = "caption"
-_CAPTION_WIDTH = 72
+_CAPTION_WIDTH = 76
 _sentences: WeakKeyDictionary[Axes, dict[str, list[str]]] = WeakKeyDictionary()
 
 
@@ -89,11 +89,12 @@ def log_scale(axes: Axes, values: ArrayLike, decades: int) -> None:
     largest = np.abs(numbers).max(initial=0.0)
     if largest < 1e-10:
         return
-    smallest = np.abs(numbers[numbers != 0]).min()
+    # Rounding errors around 0 do not stretch the axis.
+    smallest = np.abs(numbers[np.abs(numbers) > 1e-8 * largest]).min()
     linear = 10.0 ** max(math.floor(math.log10(smallest)), math.floor(math.log10(largest)) - decades)
     if numbers.min() >= linear:
         axes.set_yscale("log")
-        axes.set_ylim(0.5 * smallest, 1.5 * largest)
+        axes.set_ylim(0.5 * numbers.min(), 1.5 * largest)
         return
     axes.set_yscale("symlog", linthresh=linear, linscale=0.5)
     axes.set_ylim(1.5 * min(numbers.min(), -0.1 * linear), 1.5 * max(numbers.max(), 0.1 * linear))
