@@ -1,9 +1,9 @@
 """Each job beside its best peer, in one run on one core. It needs the `peers` extra."""
 
-from functools import partial
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from common import fastest, heading, line, one_thread, run_parts, soccer
@@ -76,7 +76,10 @@ class NumpyTV(drmg.Ball):
 
 def own_balls():
     heading("10,000 states", "Built-in TV, s", "The same in NumPy, s", "Times as slow")
-    for name, actions, successors in (("10 actions, 10 successors", [10], 10), ("3×3 actions, 3 successors", [3, 3], 3)):
+    for name, actions, successors in (
+        ("10 actions, 10 successors", [10], 10),
+        ("3×3 actions, 3 successors", [3, 3], 3),
+    ):
         game = drmg.load_game("random", states=10_000, actions=actions, successors=successors, horizon=10)
         balls = [drmg.TV(0.1, support="nominal"), NumpyTV(0.1)]
         assert np.allclose(*(drmg.solve(game, ball).values for ball in balls))

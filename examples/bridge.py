@@ -20,7 +20,8 @@ class Bridge(ParallelEnv):
     """A step costs 0.1, and arriving pays 1. A runner crosses in one step or falls, and so do two who meet."""
 
     def __init__(self, ice=0.03):
-        self.ice, self.metadata = ice, {"name": "bridge"}
+        self.ice = ice
+        self.metadata = {"name": "bridge"}
         self.possible_agents = ["east", "west"]
         self.rng = np.random.default_rng()
         self.actions = spaces.Discrete(3)
@@ -39,14 +40,17 @@ class Bridge(ParallelEnv):
     def reset(self, seed=None, options=None):
         if seed is not None:
             self.rng = np.random.default_rng(seed)
-        self.agents, self.steps = list(self.possible_agents), 0
+        self.agents = list(self.possible_agents)
+        self.steps = 0
         self.place = dict.fromkeys(self.agents, BANK)
         return {agent: self.observe(agent) for agent in self.agents}, {agent: {} for agent in self.agents}
 
     def step(self, actions):
-        acting, self.steps = self.agents, self.steps + 1
+        acting = self.agents
+        self.steps = self.steps + 1
         crowded = sum(actions[agent] != WAIT for agent in acting) > 1
-        rewards, terminations = {}, {}
+        rewards = {}
+        terminations = {}
         for agent in acting:
             slips = actions[agent] == RUN and self.rng.random() < self.ice
             falls = slips or crowded
@@ -65,7 +69,9 @@ def connect(env):
 
 def mean_returns(policy, env, episodes=2_000):
     """The deployed loop: observations to a state's key, the key to a joint action, and that to the environment."""
-    live, rng, totals = connect(env), np.random.default_rng(0), dict.fromkeys(env.possible_agents, 0.0)
+    live = connect(env)
+    rng = np.random.default_rng(0)
+    totals = dict.fromkeys(env.possible_agents, 0.0)
     for episode in range(episodes):
         observations, _ = env.reset(seed=episode)
         for step in range(HORIZON):

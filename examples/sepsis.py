@@ -13,8 +13,10 @@ import numpy as np
 
 import drmg
 
-HORIZON, LEVELS = 20, 5
-SURVIVAL, TERMINAL = 714, [713, 714, 715]
+HORIZON = 20
+LEVELS = 5
+SURVIVAL = 714
+TERMINAL = [713, 714, 715]
 
 
 def sepsis_game():
@@ -22,7 +24,8 @@ def sepsis_game():
     if package is None:
         raise SystemExit("This example needs the model's data: pip install icu-sepsis")
     with np.load(Path(package.origin).parent / "envs" / "assets" / "dynamics.npz") as model:
-        transitions, start = model["tx_mat"], model["d_0"]
+        transitions = model["tx_mat"]
+        start = model["d_0"]
     states = len(start)
     # Treatment k is read as fluids k // 5 and vasopressors k % 5. The other reading only swaps the agents' names.
     transitions = transitions.reshape(states, LEVELS, LEVELS, states)
@@ -40,7 +43,8 @@ def sepsis_game():
 
 
 def main():
-    game, balls = sepsis_game(), {"ordinary": drmg.TV(0), "robust": drmg.TV(0.05)}
+    game = sepsis_game()
+    balls = {"ordinary": drmg.TV(0), "robust": drmg.TV(0.05)}
     print(f"A benchmark, not medical advice. The chance of a recorded survival within {HORIZON} steps:")
     results = {}
     for name, ball in balls.items():

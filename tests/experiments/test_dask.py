@@ -31,7 +31,8 @@ distributed = pytest.importorskip("distributed")
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """The workers have a folder of their own, so a relative path means nothing to them."""
-    folder, processes = tmp_path_factory.mktemp("cluster"), []
+    folder = tmp_path_factory.mktemp("cluster")
+    processes = []
     variables = os.environ | VARIABLES | {"PACED_FOLDER": str(folder), "DRMG_THREADS": "1"}
     variables["DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"] = "1"
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -88,7 +89,8 @@ def test_live_episodes_match_those_of_as_many_local_workers(cluster):
 
 
 def test_killing_the_command_and_then_a_worker_loses_and_repeats_nothing(cluster, tmp_path):
-    victim, out = cluster.two_workers()[0], tmp_path / "out"
+    victim = cluster.two_workers()[0]
+    out = tmp_path / "out"
     line = "sweep", paced_study(tmp_path, 40), "--out", out, "--scheduler", cluster.address, "--json"
     process = command(*line)
     wait_until(lambda: len(finished(out)) >= 4)

@@ -33,9 +33,11 @@ def kl_from_risky(chance):
 def best_road(ball, radius):
     """The cooperative game's robust value, and the risky road's, by hand."""
     if ball == "TV":
-        risky, safe = max(0.8 - radius, 0), 0.6 * (1 - radius)
+        risky = max(0.8 - radius, 0)
+        safe = 0.6 * (1 - radius)
     else:
-        risky, safe = brentq(lambda chance: kl_from_risky(chance) - radius, 1e-9, 0.8), 0.6
+        risky = brentq(lambda chance: kl_from_risky(chance) - radius, 1e-9, 0.8)
+        safe = 0.6
     return max(risky, safe), risky
 
 
@@ -54,7 +56,8 @@ def test_cooperative_learners_reach_the_robust_value_and_pass_the_baseline_at_th
 
 def test_general_sum_learners_reach_the_equilibrium_value_but_optimism_can_miss_the_best(reproduce):
     def shrink(study):
-        study["seeds"], study["grid"][2]["seeds"] = 1, 5
+        study["seeds"] = 1
+        study["grid"][2]["seeds"] = 5
         for grid in study["grid"][:2]:
             grid["radii"] = grid["radii"][::2]
 
@@ -70,10 +73,13 @@ def test_general_sum_learners_reach_the_equilibrium_value_but_optimism_can_miss_
 
 def test_support_shift_makes_regret_linear_and_keeps_the_certificate_open(reproduce):
     def shrink(study):
-        study["seeds"], study["grid"][0]["episodes"], study["grid"][1]["episodes"] = 1, 20_000, 300_000
+        study["seeds"] = 1
+        study["grid"][0]["episodes"] = 20_000
+        study["grid"][1]["episodes"] = 300_000
 
     numbers = reproduce("support-shift", shrink).numbers
-    shift, failure = numbers["shift"], numbers["failure"]
+    shift = numbers["shift"]
+    failure = numbers["failure"]
     assert min(shift["regret_slope"].values()) > 0.85 > 0.3 > max(failure["regret_slope"].values())
     assert shift["certificate"] > 0.2 > 0.02 > failure["certificate"]
     assert shift["shortfall"] > 0.1 > 1e-9 > failure["shortfall"]
@@ -106,7 +112,8 @@ def test_one_agent_with_all_the_joint_actions_learns_as_the_team_does():
 def test_samples_grow_with_horizon_and_states_and_fall_with_the_radius(reproduce):
     def shrink(study):
         horizons, states, radii = (grid["games"]["vary"] for grid in study["grid"])
-        horizons["horizon"], states["states"] = [3, 4, 6], [4, 16]
+        horizons["horizon"] = [3, 4, 6]
+        states["states"] = [4, 16]
         horizons["seed"] = states["seed"] = radii["seed"] = [0, 1]
 
     numbers = reproduce("scaling", shrink).numbers

@@ -51,14 +51,12 @@ def test_a_folder_from_release_0_1_0_opens_reports_and_resumes(tmp_path):
     pd.testing.assert_frame_equal(opened.runs[stored.columns], stored, check_dtype=False)
     assert "did not record what they were told" in drmg.experiments.report(out).read_text(encoding="utf-8")
 
-    (out / "runs" / f"{stored['run'][3]}.json").unlink()
-    with pytest.warns(drmg.DrmgWarning, match="made 3 of these runs"):
-        resumed = drmg.experiments.sweep(out / "study.toml", out, workers=1)
-    assert resumed.ran == 1
-    assert resumed.runs["version"].tolist() == ["0.1.0"] * 3 + [drmg.__version__]
-    assert resumed.runs["seconds"][:3].tolist() == stored["seconds"][:3].tolist()
+    # Results changed between the releases, so a mean over both would be neither's.
+    resumed = drmg.experiments.sweep(out / "study.toml", out, workers=1)
+    assert resumed.runs["version"].tolist() == [drmg.__version__] * resumed.ran == [drmg.__version__] * 4
+    for record in (STORED / "runs").iterdir():
+        assert (out / "runs" / record.name).read_bytes() == record.read_bytes()
     assert drmg.experiments.sweep(out / "study.toml", out).ran == 0
-    assert "Means mix runs of several releases" in drmg.experiments.report(out).read_text(encoding="utf-8")
 
 
 def test_a_parquet_folder_is_a_game_known_by_its_content(tmp_path):

@@ -21,7 +21,8 @@ HOSTILE = r"<script>alert(1)</script> $\nonsense{$ & _x"
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], []
+        self.tags = []
+        self.text = []
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -60,7 +61,8 @@ def test_the_page_is_self_contained_and_labels_stay_text(folder, capsys):
 
 def test_plots_draw_the_means_on_the_axes_given(folder):
     results = drmg.experiments.load_results(folder)
-    history, runs = results.history.query("radius == 0.1"), results.runs.query("radius == 0.1")
+    history = results.history.query("radius == 0.1")
+    runs = results.runs.query("radius == 0.1")
     last = runs.groupby("algorithm", sort=False)[["value", "gap", "certificate", "regret"]].mean()
     for plot, columns in (
         (plot_curves, ["value"]),

@@ -9,7 +9,8 @@ from drmg.experiments.shipped import linear, many_agents
 
 @pytest.mark.parametrize("agents", [2, 3, 5])
 def test_the_gap_of_a_mixture_matches_the_evaluator(agents):
-    game, ball = drmg.load_game("congestion", agents=agents, levels=1, horizon=3), drmg.Contamination(0.2)
+    game = drmg.load_game("congestion", agents=agents, levels=1, horizon=3)
+    ball = drmg.Contamination(0.2)
     simulator = many_agents.simulator_of(game)
     policy = drmg.learn_generative(simulator, ball, samples=3000, algorithm="q-ftrl", fixed_rewards=True).policy
     exact = drmg.evaluate(game.by_joint_action(), policy, ball).gap
@@ -18,12 +19,14 @@ def test_the_gap_of_a_mixture_matches_the_evaluator(agents):
 
 
 def test_the_simulator_draws_from_the_game():
-    game, draws = drmg.load_game("congestion", agents=3, levels=1), 20_000
+    game = drmg.load_game("congestion", agents=3, levels=1)
+    draws = 20_000
     following, rewards = many_agents.simulator_of(game).draw(
         0, np.zeros(draws, int), np.tile([0, 2, 0], (draws, 1)), np.random.default_rng(0)
     )
     assert np.bincount(following) / draws == pytest.approx([0.6, 1 / 3, 0, 1 / 15], abs=0.015)
-    highway, lane = 1 / (1 + (2 / 3 / 0.55) ** 2), 0.45 / (1 + (1 / 3 / 0.2) ** 2)
+    highway = 1 / (1 + (2 / 3 / 0.55) ** 2)
+    lane = 0.45 / (1 + (1 / 3 / 0.2) ** 2)
     assert rewards[0] == pytest.approx([highway, lane, highway])
 
 

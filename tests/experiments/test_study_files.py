@@ -137,7 +137,8 @@ def test_damaged_studies_raise_nothing_but_drmg_errors():
         ["x", 1],
     ]
     junk += [{}, {"name": 3}, {"name": "kl", "vary": {"name": []}}, datetime.date(2020, 1, 1), "x" * 5000]
-    rng, refused = random.Random(0), 0
+    rng = random.Random(0)
+    refused = 0
     for _ in range(400):
         study = copy.deepcopy(GOOD)
         node, key = rng.choice(list(places(study)))

@@ -25,7 +25,8 @@ def test_each_line_is_what_the_learner_gives_by_itself(swept):
     assert results.ran == len(results.runs) == 36
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "out" / "runs.parquet"), results.runs)
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "out" / "history.parquet"), results.history)
-    game, ball = drmg.load_game(folder / "game.csv", horizon=3), drmg.TV(0.1)
+    game = drmg.load_game(folder / "game.csv", horizon=3)
+    ball = drmg.TV(0.1)
     told = {"horizon": 3, "reward_range": list(zip(game.reward.min(0), game.reward.max(0), strict=True))}
     told["actions"] = game.actions
     direct = {
@@ -39,7 +40,8 @@ def test_each_line_is_what_the_learner_gives_by_itself(swept):
     }
     lines = results.runs.query("game == 'table' and radius == 0.1 and seed == 1").set_index("algorithm")
     for name, run in direct.items():
-        line, check = lines.loc[name], drmg.evaluate(game, run.policy, ball)
+        line = lines.loc[name]
+        check = drmg.evaluate(game, run.policy, ball)
         assert (line["gap"], line["value"]) == pytest.approx((check.gap, check.values.mean()))
         assert (line["samples"], line["version"]) == (run.samples, drmg.__version__)
         assert line["certificate"] == pytest.approx(
@@ -85,7 +87,9 @@ def test_killing_the_command_ends_its_workers_and_loses_no_finished_run(tmp_path
         except OSError:
             return False
 
-    study, out, noted = paced_study(tmp_path, 30), tmp_path / "out", tmp_path / "workers"
+    study = paced_study(tmp_path, 30)
+    out = tmp_path / "out"
+    noted = tmp_path / "workers"
     noted.mkdir()
     process = command("sweep", study, "--out", out, "--workers", 2, PACED_FOLDER=str(noted))
     wait_until(lambda: len(finished(out)) >= 3)

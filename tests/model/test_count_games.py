@@ -11,7 +11,7 @@ from count_cases import SHAPES, random_case
 from validity import ever_false, shrink_sets, simulated
 
 import drmg
-from drmg.model.policy import Entries
+from drmg.model.policy import Entries, TabularPolicy
 
 
 def joint_of(case, policy):
@@ -28,7 +28,7 @@ def random_policy(game, rng):
     step, state, choice, _ = drmg.Policy.uniform(game.layout).entries()
     weights = rng.random(len(step)) ** 4
     cell = step * len(game.states) + state
-    return drmg.Policy.from_entries(
+    return TabularPolicy.from_entries(
         game.layout, Entries(step, state, choice, weights / np.bincount(cell, weights)[cell])
     )
 

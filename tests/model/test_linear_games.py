@@ -216,7 +216,7 @@ def test_what_a_linear_game_cannot_do_is_refused():
     for attempt, message in (
         (lambda: drmg.learn(game, drmg.KL(0.1)), "only TV"),
         (lambda: drmg.learn(game, drmg.TV(0.1, support="nominal")), "to any state"),
-        (lambda: drmg.learn(game, ball, target_gap=0.1), "no certificate"),
+        (lambda: drmg.learn(game, ball, target_gap=0.1), "proves nothing"),
         (lambda: drmg.learn(game, ball, algorithm="certified"), "cannot learn a linear game"),
         (lambda: drmg.learn(game.tabular(), ball, algorithm="dr-cce-lsi"), "needs a LinearGame"),
         (lambda: check.worst_model(0), "surround its factors"),

@@ -1,4 +1,3 @@
-from drmg.io.archive import FORMAT
 import dataclasses
 import io
 import json
@@ -12,6 +11,7 @@ from cases import awkward_game
 from corridor import Corridor
 
 import drmg
+from drmg.io.archive import FORMAT
 from drmg.model.policy import TabularPolicy
 
 DATA = Path(__file__).parents[1] / "data"

@@ -38,8 +38,13 @@ def sweep(
     for each in failures[:_FAILURES_SHOWN]:
         which = f"{each['algorithm']} in {each['game']}, {each['ball']} {each['radii']}, seed {each['seed']}"
         lines += paragraph(f"{which}: {each['error']}", "Failed: ")
-    lines.append(f"Wrote runs.parquet and history.parquet to {out}. For figures: drmg report {out}")
+    tests = results.tests
+    test_errors = tests["error"][tests["status"] == "failed"].tolist() if len(tests) else []
+    for error in test_errors[:_FAILURES_SHOWN]:
+        lines += paragraph(error, "Test failed: ")
+    tables = "runs.parquet, history.parquet and tests.parquet" if len(tests) else "runs.parquet and history.parquet"
+    lines.append(f"Wrote {tables} to {out}. For figures: drmg report {out}")
     summary = {"title": results.title, "runs": total, "ran": ran, "kept": kept, "failures": failures}
-    show(summary | {"skipped": results.skipped, "out": out}, lines, as_json)
-    if failures:
+    show(summary | {"failed_tests": test_errors, "skipped": results.skipped, "out": out}, lines, as_json)
+    if failures or test_errors:
         raise typer.Exit(1)

@@ -90,8 +90,6 @@ def _page(results: Results) -> Iterator[str]:
     versions = escape(" and ".join(sorted(runs["version"].unique())))
     yield f'{_HEAD}<meta name="viewport" content="width=device-width"><title>{title}</title><style>{_STYLE}</style>'
     yield f"<h1>{title}</h1><p>Runs: {counts}. Made with drmg {versions}.</p><p>{_GUIDE}</p>"
-    if runs["version"].nunique() > 1:
-        yield '<p class="terms">Means mix runs of several releases. For one release alone, sweep into a new folder.</p>'
     yield from (f"<p>Skipped: {escape(reason)}.</p>" for reason in results.skipped)
     if len(results.failures):
         yield "<h2>Failed runs</h2>" + _counted(results.failures, ["game", "algorithm", "ball", "radii", "error"])

@@ -72,24 +72,6 @@ class Store:
             if os.path.lexists(self.folder / name):
                 raise DrmgError(f"{self.folder} holds a {name} that no study wrote; choose another folder")
 
-    def adopt_earlier_runs(self, study: Study) -> int:
-        """Let each run that another release finished here stand for the same run of this one. Returns how many."""
-        listed = _read(self.folder / MANIFEST).get("runs", {}).values()
-        versions = sorted({job["settings"]["version"] for job in listed} - {drmg.__version__})
-        if not versions:
-            return 0
-        jobs = {}
-        for run, job in study.jobs.items():
-            candidates = [job, *(Job(job.settings | {"version": version}, job.labels) for version in versions)]
-            done = (each for each in candidates if self.is_done(each.id, with_policy=study.keeps_policy(run)))
-            chosen = next(done, job)
-            jobs[chosen.id] = chosen
-            if run in study.tests_of:
-                study.tests_of[chosen.id] = study.tests_of.pop(run)
-        adopted = len(jobs.keys() - study.jobs.keys())
-        study.jobs = jobs
-        return adopted
-
     def begin(self, study: Study) -> None:
         """Earlier studies' runs stay, and count again whenever a study asks for them."""
         manifest = {

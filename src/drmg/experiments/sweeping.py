@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from importlib import import_module
 from typing import Any
 
-import drmg
 from drmg.experiments.own_code import sent_keys
 from drmg.experiments.store import Results, Store
 from drmg.experiments.study import Job, Study, read_study
@@ -52,11 +51,6 @@ def sweep(
     store = Store(out)
     chosen = checked_workers(workers)
     store.refuse_if_foreign()
-    if adopted := store.adopt_earlier_runs(plan):
-        tell_user(
-            f"Another release of drmg made {adopted:,} of these runs, and they are kept; the column 'version' shows "
-            "which. To make them all with this release, use a new folder."
-        )
     missing = [run for run in plan.jobs if not store.is_done(run, with_policy=plan.keeps_policy(run))]
     unfinished = {*missing, *(run for run in plan.tests_of if store.untested(plan, run))}
     if not unfinished:
@@ -100,8 +94,7 @@ class _Dispatcher:
         # An algorithm that works in a finished run is not to be refused for failing in all that are left.
         labels = {self._study.jobs[run].labels["algorithm"] for run in runs}
         jobs = [job for job in self._study.jobs.values() if job.labels["algorithm"] in labels]
-        current = [Job(job.settings | {"version": drmg.__version__}, job.labels) for job in jobs]
-        distinct = {repr({**job.settings, "seed": 0}): job for job in current}
+        distinct = {repr({**job.settings, "seed": 0}): job for job in jobs}
         task = self._task("rehearse", [*distinct.values(), *self._study.tests.values()])
         # Whatever kills a worker here will do so again in its own run, and be reported there.
         with suppress(WorkerDiedError):

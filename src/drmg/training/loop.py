@@ -49,11 +49,11 @@ class RunLoop:
             self._learn(checkpoints, progress)
             self._source.conclude()
             run = self._current_run()
-            checkpoints.write(run)
             if progress is not None:
                 progress(
                     self._spent(), self._task.budget, {str(name): last for name, last in run.history.iloc[-1].items()}
                 )
+            checkpoints.write(run)
         except BaseException as error:
             run = run or self._salvaged(error)
             if run is not None:
