@@ -82,7 +82,7 @@ class StageScratch(NamedTuple):
 
 def largest_support(stages: Stages, notion: int) -> Ints:
     """(shapes,): the most rows that an answer can play. A vertex has one for each constraint, and one more."""
-    rows = np.diff(stages.table_start)
+    rows = stages.sizes
     options = stages.options
     if len(stages.owner) == 1:
         return np.ones_like(rows)
@@ -94,7 +94,7 @@ def new_stage_scratch(stages: Stages, notion: int, *, solving: bool) -> StageScr
     players = stages.options.shape[1]
     widest = int(stages.options.max())
     gains = widest * (widest if notion == CE and len(stages.owner) > 1 else 1)
-    sizes = -(-np.diff(stages.table_start) // WIDTH) * WIDTH
+    sizes = -(-stages.sizes // WIDTH) * WIDTH
     rows = int(sizes.max()) if solving else 0
     tableau = 0 if notion == NASH else int(((largest_support(stages, notion) + 1) * sizes).max())
     integers = 0
@@ -238,7 +238,6 @@ def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageS
     welfare = scratch.welfare
     widest = 0.0
     deepest = 0.0
-    faintest = spread(np.inf)
     for row in range(0, stage.size, WIDTH):
         store(welfare, row, where(counting_from(row) < stage.size, 0.0, -np.inf))
     for player in range(len(scratch.unit)):
@@ -252,8 +251,6 @@ def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageS
                 low = lesser(low, own)
                 high = greater(high, own)
                 store(welfare, row, load(welfare, row) + share * own)
-                magnitude = greater(own, -own)
-                faintest = lesser(faintest, where(magnitude > NEGLIGIBLE, magnitude, np.inf))
         lowest = smallest(low)
         highest = -smallest(-high)
         # Differences that are only rounding must not pass for incentives.
@@ -272,7 +269,18 @@ def measure_stage(stages: Stages, stage: Stage, payoffs: Floats, scratch: StageS
         store(welfare, row, greater(scaled, -1e9))
         best = where(-scaled < loss, counting_from(row), best)
         loss = lesser(loss, -scaled)
-    return place_of_smallest(loss, best), any_lane(faintest < deepest * (1 / DWARFING))
+    return place_of_smallest(loss, best), deepest > 0.0 and _dwarfs_some(deepest, stage, payoffs[: len(stages.owner)])
+
+
+@inline
+def _dwarfs_some(loss: float, stage: Stage, payoffs: Floats) -> bool:
+    faintest = spread(np.inf)
+    for seat in range(len(payoffs)):
+        for row in range(0, stage.size, WIDTH):
+            own = where(counting_from(row) < stage.size, load(payoffs[seat], stage.offset + row), 0.0)
+            magnitude = greater(own, -own)
+            faintest = lesser(faintest, where(magnitude > NEGLIGIBLE, magnitude, np.inf))
+    return any_lane(faintest < loss * (1 / DWARFING))
 
 
 @inline

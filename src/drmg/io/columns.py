@@ -151,8 +151,9 @@ class Columns:
         """The columns of true and false that have no standard name, by header."""
         found = {}
         for header, column in self.frame.items():
-            glance = column.iloc[:100].dropna().astype(str).map(_truth)
-            if header not in self._headers.values() and (glance >= 0).all():
+            if header in self._headers.values():
+                continue
+            if all(_truth(str(cell)) >= 0 for cell in column.iloc[:100].dropna()):
                 codes, values = pd.factorize(column.map(str, na_action="ignore") if column.dtype == object else column)
                 meaning = np.array([*(_truth(value) for value in values), 0])
                 if meaning.min() >= 0:

@@ -42,9 +42,12 @@ def find_header(stream: Any) -> Header:
 
 
 def _candidates(lines: list[str]) -> Iterator[Header]:
+    begun = False
     for number, line in enumerate(lines, 1):
-        if not line.strip(DELIMITERS + " \n"):
+        # A later line with no letter names no column, and most lines of most tables are such.
+        if not line.strip(DELIMITERS + " \n") or (begun and not any(map(str.isalpha, line))):
             continue
+        begun = not line.startswith("#") or begun
         bare = line.lstrip("# ")
         commented = line.startswith("#")
         for delimiter in DELIMITERS:

@@ -12,15 +12,21 @@ Flags = NDArray[np.bool_]
 
 
 def floats(values: ArrayLike) -> Floats:
-    return np.require(values, np.float64, ("C", "W", "E"))
+    return _for_kernels(values, np.float64)
 
 
 def ints(values: ArrayLike) -> Ints:
-    return np.require(values, np.int64, ("C", "W", "E"))
+    return _for_kernels(values, np.int64)
 
 
 def indices(values: ArrayLike) -> Indices:
-    return np.require(values, np.int32, ("C", "W", "E"))
+    return _for_kernels(values, np.int32)
+
+
+def _for_kernels(values: ArrayLike, dtype: Any) -> NDArray[Any]:
+    """Contiguous and writeable, so that each kernel is compiled once. `np.require` is several times slower."""
+    array = np.asarray(values, dtype, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def starts_of(sizes: ArrayLike) -> Ints:

@@ -38,6 +38,11 @@ class Stages(NamedTuple):
     hop: int  # 1 where switching action moves an agent to that action's seat, else 0
     table: StageTable  # all shapes side by side
 
+    @property
+    def sizes(self) -> Ints:
+        """(shapes,): the rows of each."""
+        return self.table_start[1:] - self.table_start[:-1]
+
 
 @inline
 def node_at(layers: int, step: int, state: int) -> int:

@@ -18,7 +18,7 @@ from drmg.equilibria.stage import (
     tabulate_gains,
 )
 from drmg.kernels.arrays import Floats, Ints
-from drmg.kernels.compiling import inline, kernel
+from drmg.kernels.compiling import inline, kernel, small
 from drmg.kernels.lanes import WIDTH, counting_from, spread, store_whole
 from drmg.model.stages import Stages, node_at
 from drmg.model.support import Support
@@ -111,7 +111,7 @@ def backward_pass(
             find_extremes(stages.layers, stages.present, plan.values, plan.extremes, step)
 
 
-@kernel
+@small
 def decide_states(
     stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
 ) -> None:

@@ -88,7 +88,7 @@ def game_valuation(game: MarkovGame, ball: Ball, **tracks: Any) -> Valuation:
 
 def new_scratch(layout: Layout, valuation: Valuation, decision: Decision, longest_row: int) -> Scratch:
     block = _ROWS_IN_A_PYTHON_BLOCK if valuation.ball.kind == PLAIN_PYTHON else _ROWS_IN_A_BLOCK
-    groups = -(-max(block, int(np.diff(layout.stages.table_start).max())) // WIDTH) + 1
+    groups = -(-max(block, int(layout.stages.sizes.max())) // WIDTH) + 1
     numbers = np.zeros(groups * WIDTH, np.int64)
     rows = new_row_scratch(longest_row, len(decision.rules) * len(layout.agents))
     if valuation.own_bonus:
@@ -182,8 +182,8 @@ def full_pass(
 
 
 def row_payoffs(valuation: Valuation, next_values: NextValues, rows: Ints, worst: Floats = _NOTHING) -> Floats:
-    """(tracks, seats, len(rows)): the value of some rows, one step before `outlook`."""
-    groups = np.append(rows, np.repeat(rows[-1:], -len(rows) % WIDTH)).reshape(-1, WIDTH)
+    """(tracks, seats, len(rows)): the value of some rows, one step before `next_values`."""
+    groups = np.concatenate([rows, rows[-1:].repeat(-len(rows) % WIDTH)]).reshape(-1, WIDTH)
     payoffs = np.empty((len(valuation.sides), len(valuation.owner), groups.size))
     longest = int((valuation.rows.stop[rows] - valuation.rows.start[rows]).max(initial=1))
     scratch = new_row_scratch(longest, next_values.values.shape[1])

@@ -75,8 +75,10 @@ class NextValues(NamedTuple):
 def new_row_scratch(longest: int, columns: int) -> RowScratch:
     """For rows of up to `longest` outcomes, and next values in this many columns."""
     batch = new_batch(longest)
-    positions, reward_places, value_places = np.zeros((3, *batch.values.shape), np.int64)
-    spare, counts = np.zeros((2, *batch.values.shape))
+    shape = batch.values.shape
+    positions, reward_places, value_places = (np.zeros(shape, np.int64) for _ in range(3))
+    spare = np.zeros(shape)
+    counts = np.zeros(shape)
     return RowScratch(
         batch, positions, reward_places, value_places, spare, counts, new_ranking(columns), np.zeros((0, 0, 0))
     )
