@@ -42,7 +42,9 @@ def soccer(horizon):
 
     if "DRMG_REFERENCE_DATA" not in os.environ:
         sys.exit("set DRMG_REFERENCE_DATA to a folder with soccer.csv, the game table of OpenSpiel's markov_soccer")
-    return drmg.load_game(Path(os.environ["DRMG_REFERENCE_DATA"]) / "soccer.csv", horizon=horizon, initial=0)
+    return drmg.load_game(
+        Path(os.environ["DRMG_REFERENCE_DATA"]) / "soccer.csv", horizon=horizon, initial=0, terminal=[1446]
+    )
 
 
 def run_parts(*parts):

@@ -14,7 +14,7 @@ from drmg.uncertainty.ball import IN_USE
 from drmg.uncertainty.rows import RowBatch, with_free_mass
 
 # A batch holds about this many outcomes, so that its arrays stay in the processor's cache.
-_OUTCOMES_IN_A_BATCH = 1 << 16
+_OUTCOMES_IN_A_BATCH = 1 << 15
 
 
 def fill_payoffs(valuation: Valuation, next_values: NextValues, numbers: Ints, payoffs: Floats) -> None:
