@@ -14,6 +14,7 @@ from cases import BALLS
 from scipy import sparse
 
 import drmg
+from drmg.training.episodes import GameEpisodes
 
 SHAPES = {
     "1 agent, 3 successors": {"states": 5000, "actions": [8]},
@@ -54,12 +55,12 @@ def cores():
     game = drmg.load_game("random", states=100_000, horizon=10)
     ball = drmg.TV(0.1)
     policy = drmg.solve(game, ball).policy
-    from drmg.training.episodes import SimulatedArena
-
     learner = drmg.Learner(ball, game)
-    arena = SimulatedArena(game, learner, judge=False)
+    source = GameEpisodes(game, ball, 0, judge=False)
+    source.begin(learner)
+    learner.review(0)
     while learner.episodes < 1_000_000:
-        arena.play(1_000_000)
+        source.train(learner, 1_000_000)
     empirical = learner.empirical()
     heading("100,000 states, H = 10", "One thread, s", "Two threads, s", "Times as fast")
     for title, job in {

@@ -31,7 +31,8 @@ def test_the_simulator_draws_from_the_game():
 
 
 def test_many_agents(tmp_path, monkeypatch):
-    monkeypatch.setattr(many_agents, "AGENTS", {"by counts": (3, 4), "by joint action": (4,), "q-ftrl": (4,)})
+    for way, agents in {"by counts": (3, 4), "by joint action": (4,), "q-ftrl": (4,)}.items():
+        monkeypatch.setitem(many_agents.WAYS, way, many_agents.WAYS[way]._replace(agents=agents))
     made = drmg.experiments.reproduce("many-agents", tmp_path)
     assert (made.data["gap"] <= made.data["target"]).all()
     assert 0 < made.numbers["by counts"]["samples"] < made.numbers["by joint action"]["samples"]

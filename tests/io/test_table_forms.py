@@ -74,7 +74,7 @@ def test_the_command_opens_compressed_files_and_folders(tmp_path):
     log.to_csv(tmp_path / "log.csv.bz2", index=False)
     log.to_parquet(tmp_path / "log", partition_cols=["episode"])
     for name in ("log.csv.bz2", "log"):
-        assert columns_of(open_anything(str(tmp_path / name), 1, None, None)) == columns_of(log)
+        assert columns_of(open_anything(str(tmp_path / name), 1, None, None, None, None, False)) == columns_of(log)
     pd.DataFrame({"state": ["007", "NA"], "action": "go"}).to_parquet(tmp_path / "rule", partition_cols=["state"])
     assert open_policy(str(tmp_path / "rule"), game).act(0, "007") == ("go",)
     assert not any(map(is_table, [tmp_path, tmp_path / "game.drmg", "fishery"]))

@@ -62,6 +62,7 @@ def reproduce(
 ) -> Reproduction:
     """Write NAME.png, NAME.csv and NAME.txt in `out`. A study's runs are kept in `out`/NAME, and are not repeated.
 
+    >>> import drmg
     >>> reproduce("general-sum", "figures").files[0].name  # doctest: +SKIP
     'general-sum.png'
     """

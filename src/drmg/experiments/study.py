@@ -110,8 +110,10 @@ def _check_labels(job: Job, meanings: dict[tuple[str, str], Any]) -> None:
 
 def _tests(grid: Mapping[str, Any], files: Files) -> list[dict[str, Any]]:
     """What each test changes of a run's game, ball and radius."""
+    if "tests" not in grid:
+        return []
     tests = []
-    for number, table in enumerate(_listed(grid, "tests") if "tests" in grid else [], 1):
+    for number, table in enumerate(_listed(grid, "tests"), 1):
         with located(f"tests, entry {number}"):
             if not isinstance(table, Mapping):
                 raise DrmgError(f"a test must be a table with any of {', '.join(_TEST_KEYS)}, not {table!r}")

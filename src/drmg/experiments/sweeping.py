@@ -40,6 +40,7 @@ def sweep(
     workers: a number of local processes, by default one for each core, or a Dask scheduler's address.
     progress: called with the runs settled, the runs in all, and an empty mapping.
 
+    >>> import drmg
     >>> import tempfile
     >>> study = {"games": "cooperative", "radii": 0.1, "episodes": 20, "seeds": 2, "tests": {"radii": [0, 0.5]}}
     >>> with tempfile.TemporaryDirectory() as out:

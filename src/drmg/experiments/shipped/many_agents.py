@@ -4,7 +4,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.games.congestion import congestion
 from drmg.kernels.arrays import Floats, Ints
 from drmg.model.count_game import CountGame
+from drmg.model.game import MarkovGame
 from drmg.model.problem import Problem
 from drmg.model.simulator import Simulator
 from drmg.planning.backward import Plan
@@ -25,7 +26,6 @@ from drmg.training.learning import learn, learn_generative
 from drmg.training.run import Run
 from drmg.uncertainty.contamination import Contamination
 
-AGENTS = {"by counts": (3, 5, 7, 15, 30, 60), "by joint action": (3, 5, 7), "q-ftrl": (3, 5, 7, 15, 30)}
 # The one ball that all three take, and the gap to reach, as a share of the range of returns.
 RADIUS = 0.1
 TARGET = 0.02
@@ -33,8 +33,43 @@ _MOST_SAMPLES = 20_000_000
 _MEASURES = {"samples": "Samples", "seconds": "Time", "megabytes": "Peak memory while learning"}
 
 
+# A run to time, and its exact gap.
+Trial = tuple[Callable[[], Run], float]
+
+
+class _Way(NamedTuple):
+    agents: tuple[int, ...]
+    stops_on: str
+    trial: Callable[[CountGame, float], Trial]  # from the game and the target
+
+
+def _certified(game: MarkovGame, target: float) -> Trial:
+    ball = Contamination(RADIUS)
+    job = partial(learn, game, ball, target_gap=target, judge=False)
+    return job, evaluate(game, job().policy, ball).gap
+
+
+def _by_doubling(game: CountGame, target: float) -> Trial:
+    simulator = simulator_of(game)
+    ball = Contamination(RADIUS)
+    samples = len(game.individuals) * 50
+    while True:
+        job = partial(learn_generative, simulator, ball, samples=samples, algorithm="q-ftrl", fixed_rewards=True)
+        gap = mixture_gap(game, job().policy, RADIUS)
+        samples *= 2
+        if gap <= target or samples > _MOST_SAMPLES:
+            return job, gap
+
+
+WAYS = {
+    "by counts": _Way((3, 5, 7, 15, 30, 60), "certified", _certified),
+    "by joint action": _Way((3, 5, 7), "certified", lambda game, target: _certified(game.by_joint_action(), target)),
+    "q-ftrl": _Way((3, 5, 7, 15, 30), "exact gap", _by_doubling),
+}
+
+
 def many_agents(setting: Setting) -> Reproduction:
-    jobs = [(way, agents) for way, sizes in AGENTS.items() for agents in sizes]
+    jobs = [(way, agents) for way in WAYS for agents in WAYS[way].agents]
     lines = []
     for way, agents in jobs:
         lines.append({"learner": way, "agents": agents, **_measured(way, congestion(agents, levels=1, horizon=4))})
@@ -46,13 +81,13 @@ def many_agents(setting: Setting) -> Reproduction:
     figure.suptitle(f"Reaching a gap of {TARGET:.0%} of the range of returns, in a congestion game with 3 roads")
     for axes, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
         for number, (learner, own) in enumerate(data.groupby("learner", sort=False)):
-            label = f"{learner} ({'exact gap' if learner == 'q-ftrl' else 'certified'})"
+            label = f"{learner} ({WAYS[str(learner)].stops_on})"
             draw(axes, pd.DataFrame({"mean": own.set_index("agents")[measure]}), number, label)
         if len(missed):
             axes.plot(missed["agents"], missed[measure], "kx", markersize=10, label="missed the target")
         axes.set(xscale="log", yscale="log")
         axes.set_ylim(top=data[measure].max() * (30 if measure == "seconds" else 2))
-        mark_values(axes, AGENTS["by counts"])
+        mark_values(axes, WAYS["by counts"].agents)
         tidy(axes, "agents", measure, title, legend=measure == "seconds")
     last = data.groupby("learner", sort=False).last().to_dict("index")
     findings = [
@@ -69,21 +104,8 @@ def many_agents(setting: Setting) -> Reproduction:
 
 
 def _measured(way: str, game: CountGame) -> dict[str, Any]:
-    ball = Contamination(RADIUS)
     target = TARGET * Problem.of_game(game).return_range
-    job: Callable[[], Run]
-    if way == "q-ftrl":
-        simulator = simulator_of(game)
-        samples = len(game.individuals) * 50
-        while True:
-            job = partial(learn_generative, simulator, ball, samples=samples, algorithm=way, fixed_rewards=True)
-            gap = mixture_gap(game, job().policy, RADIUS)
-            if gap <= target or (samples := 2 * samples) > _MOST_SAMPLES:
-                break
-    else:
-        played = game if way == "by counts" else game.by_joint_action()
-        job = partial(learn, played, ball, target_gap=target, judge=False)
-        gap = evaluate(played, job().policy, ball).gap
+    job, gap = WAYS[way].trial(game, target)
     # The same run twice more: the first has loaded the kernels, and tracing memory would slow the timed one.
     began = time.process_time()
     run = job()

@@ -36,7 +36,8 @@ def support_shift(setting: Setting) -> Reproduction:
         tidy(row[0], "episodes", "regret", f"{case}: regret")
         tidy(row[1], "episodes", "certificate", f"{case}: certificate")
         tidy(row[2], "episodes", "best value − the policy's value", f"{case}: the team's shortfall")
-        last = runs[(runs["failure"] == failure) & (runs["algorithm"] == "certified")]
+        own = runs[runs["failure"] == failure]
+        last = own[own["episodes"] == own["episodes"].max()]
         found["certificate"] = last["certificate"].mean()
         found["shortfall"] = (last["equilibrium_value"] - last["value"]).mean()
         found["explanation"] = last["explanation"].mode().iloc[0]
