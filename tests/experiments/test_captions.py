@@ -9,7 +9,7 @@ from study_folders import filled
 import drmg
 from drmg.experiments.terms import unequal_terms
 from drmg.plots.studies import draw, over_seeds, plot_certificates, plot_curves, plot_radius, plot_regret
-from drmg.plots.style import axes_or_new, take_caption, tidy
+from drmg.plots.style import axes_or_new, legend_below, new_figure, take_caption, tidy
 
 
 def history(**algorithms):
@@ -45,6 +45,33 @@ def test_zeros_and_negatives_stay_in_view(plot, numbers):
     assert axes.get_yscale() == "symlog"
     assert low < min(numbers) < 500 < high
     assert "Not drawn" not in said(axes)
+
+
+def test_a_trivial_change_does_not_fill_the_plot_and_a_large_one_does():
+    low, high = plot_curves(history(a=[[10, 10.001]])).get_ylim()
+    assert low < 9.5 < 10.5 < high
+    low, high = plot_curves(history(a=[[5, 10]])).get_ylim()
+    assert 4.5 < low < high < 10.5
+
+
+def test_a_shortfall_is_drawn_on_the_scale_of_the_values():
+    runs = history(a=[[9.999, 7.998]]).assign(radius=[0.1, 0.2], radii=["0.1", "0.2"], status="done")
+    axes = plot_radius(runs.assign(equilibrium_value=[10, 8]), y="shortfall")
+    assert axes.lines[0].get_ydata() == pytest.approx([0.001, 0.002])
+    assert axes.get_ylim()[1] > 0.9
+
+
+def test_a_shared_legend_names_each_line_once_and_covers_no_panel():
+    figure, panels = new_figure(2)
+    plot_curves(history(a=[[1, 2]], b=[[2, 1]]), panels[0])
+    plot_curves(history(b=[[2, 1]], c=[[1, 2]]), panels[1])
+    legend_below(figure, panels)
+    figure.draw_without_rendering()
+    (legend,) = figure.legends
+    assert [text.get_text() for text in legend.get_texts()] == ["a", "b", "c"]
+    for axes in panels:
+        assert axes.get_legend() is None
+        assert not legend.get_window_extent().overlaps(axes.get_tightbbox())
 
 
 def test_a_small_line_beside_a_large_one_stays_in_view():

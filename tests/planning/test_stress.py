@@ -84,4 +84,4 @@ def test_labels_are_not_read_as_mathtext(tmp_path):
     for figure in (curves, stress_figure(drmg.stress(game, run.policy, run.ball))):
         save_figure(figure, tmp_path / "figure.png")
         assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
-    assert "_hidden" in [text.get_text().strip() for text in curves.axes[1].get_legend().get_texts()]
+    assert "_hidden" in [text.get_text().strip() for text in curves.legends[1].get_texts()]

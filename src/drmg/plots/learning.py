@@ -4,7 +4,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from drmg.plots.style import GREY, axes_or_new, caption, color, literal, log_scale, new_figure, tidy
+from drmg.plots.style import (
+    GREY,
+    axes_or_new,
+    caption,
+    color,
+    keep_in_proportion,
+    legend_below,
+    literal,
+    log_scale,
+    new_figure,
+    tidy,
+)
 from drmg.training.run import Run
 
 _GAPS = {"certificate": "certificate", "width": "upper − lower estimate", "gap": "exact gap"}
@@ -42,6 +53,7 @@ def plot_values(run: Run, axes: Axes | None = None) -> Axes:
             axes.plot([], [], dashes, color=GREY, label=label)
     if not any(f"{kind}_{agents[0]}" in history for kind in _VALUES):
         caption(axes, "Nothing to draw: this algorithm gives no values, and the run was not judged in a true game.")
+    keep_in_proportion(axes)
     axes.set_xscale("log")
     some = f" (the first {len(agents)} agents)" if len(agents) < len(run.policy.agents) else ""
     return tidy(axes, unit, "worst-case value", f"What each agent can expect{some}")
@@ -52,6 +64,9 @@ def learning_figure(run: Run) -> Figure:
     figure.suptitle(literal(f"{run.algorithm} under {run.ball!r}"))
     plot_gap(run, gap)
     plot_values(run, values)
+    # A colour means something else in each panel, so each keeps its own legend.
+    legend_below(figure, [gap], "left")
+    legend_below(figure, [values], "right", columns=3)
     return figure
 
 

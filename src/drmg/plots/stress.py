@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from drmg.planning.stress import Stress
-from drmg.plots.style import GREY, axes_or_new, color, new_figure, tidy
+from drmg.plots.style import GREY, axes_or_new, color, keep_in_proportion, legend_below, new_figure, tidy
 
 # The given policy is broad and underneath, so that it still shows where it matches an equilibrium.
 _LINES = {
@@ -19,8 +19,9 @@ def plot_stress(result: Stress, column: str = "gap", axes: Axes | None = None) -
     """One column of the table, "gap" or "value_<agent>", for the three policies."""
     axes = axes_or_new(axes)
     radius = result.radius
+    value_size = result.table.filter(regex="^value_").abs().max().max()
     # An axis would blow rounding up into a curve.
-    rounding = 1e-7 * result.table.filter(regex="^value_").abs().max().max()
+    rounding = 1e-7 * value_size
     for name, (label, dashes, width, shade) in _LINES.items():
         lines = result.table[result.table["policy"] == name]
         figures = lines[column].mask(lines[column].abs() < rounding, 0.0)
@@ -38,6 +39,7 @@ def plot_stress(result: Stress, column: str = "gap", axes: Axes | None = None) -
             linewidth=0,
             label="up to its best case",
         )
+    keep_in_proportion(axes, value_size if column == "gap" else 0.0)
     axes.axvline(radius, color=GREY, linewidth=0.8, label=f"the ball's radius, {radius:g}")
     axes.locator_params(axis="x", nbins=5)
     across = f"{type(result.ball).__name__} radius"
@@ -51,9 +53,8 @@ def stress_figure(result: Stress) -> Figure:
     columns = [*(f"value_{agent}" for agent in result.agents[:_MOST_AGENTS]), "gap"]
     figure, panels = new_figure(len(columns), 2 if len(columns) == 4 else 3)
     for column, axes in zip(columns, panels, strict=True):
-        if legend := plot_stress(result, column, axes).get_legend():
-            legend.remove()
+        plot_stress(result, column, axes)
     if len(result.agents) > _MOST_AGENTS:
         figure.suptitle(f"Values are drawn for the first {_MOST_AGENTS} of {len(result.agents)} agents", fontsize=10)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    legend_below(figure, panels, columns=3)
     return figure

@@ -14,14 +14,18 @@ from matplotlib.axes import Axes
 from scipy.special import stdtrit
 
 from drmg.model.errors import DrmgError
-from drmg.plots.style import COLORS, GREY, axes_or_new, caption, color, literal, log_scale, tidy
+from drmg.plots.style import COLORS, GREY, axes_or_new, caption, color, keep_in_proportion, literal, log_scale, tidy
 
 _SETTINGS = ("game", "ball", "radii", "equilibrium", "target_gap")
 _PREFIXES = {"radii": "radius ", "per_agent": "radii ", "target_gap": "target "}
 _MARKERS = "os^Dv<>PX"
 _MOST_POINTS = 200
 _CONFIDENCE = 0.95
-_NAMES = {"value": "worst-case value (agents' mean)", "gap": "exact gap", "regret": "regret"}
+_NAMES = {
+    "value": "worst-case value (agents' mean)",
+    "gap": "exact gap",
+    "shortfall": "equilibrium's value − learned value",
+}
 
 
 def plot_curves(history: pd.DataFrame, axes: Axes | None = None, *, y: str = "value", x: str = "samples") -> Axes:
@@ -34,6 +38,7 @@ def plot_curves(history: pd.DataFrame, axes: Axes | None = None, *, y: str = "va
     """
     axes = axes_or_new(axes)
     _draw_curves(axes, history, x, y)
+    keep_in_proportion(axes)
     return tidy(axes, x, _NAMES.get(y, y))
 
 
@@ -60,8 +65,14 @@ def plot_regret(history: pd.DataFrame, axes: Axes | None = None) -> Axes:
 
 
 def plot_radius(runs: pd.DataFrame, axes: Axes | None = None, *, y: str = "value") -> Axes:
-    """The final value against the radius, at each algorithm's largest budget, beside the exact equilibrium's."""
+    """The final value against the radius, at each algorithm's largest budget, beside the exact equilibrium's.
+
+    `y` is any column, or "shortfall": the equilibrium's value less the learned one, which parts lines that overlap.
+    """
     axes = axes_or_new(axes)
+    if y == "shortfall":
+        _need_columns(runs, "equilibrium_value", "value")
+        runs = runs.assign(shortfall=runs["equilibrium_value"] - runs["value"])
     _need_columns(runs, y)
     runs = _finished(axes, runs, "runs")
     by_agent = runs["radii"].str.contains("[,=]")
@@ -80,6 +91,7 @@ def plot_radius(runs: pd.DataFrame, axes: Axes | None = None, *, y: str = "value
     for number, label, lines in series(runs, apart):
         spread = _final(axes, lines, "radius", y, label)
         draw(axes, spread, number, None if spread.empty else label)
+    keep_in_proportion(axes, runs["value"].abs().max() if y in ("gap", "shortfall") and "value" in runs else 0.0)
     axes.locator_params(axis="x", nbins=6)
     return tidy(axes, "radius", _NAMES.get(y, y))
 
@@ -154,7 +166,7 @@ def draw(axes: Axes, spread: pd.DataFrame, number: int, label: str | None, **sty
     """One line with its band, if it has one. Hollow, staggered markers keep lines that coincide visible."""
     if spread.empty:
         if label is not None:
-            caption(axes, "Not drawn, for lack of this figure", about=label)
+            caption(axes, "Not drawn, since the runs do not record this", about=label)
         return
     every = max(1, len(spread) // 8)
     look = _look(axes, number)

@@ -3,9 +3,12 @@
 import math
 import os
 import textwrap
+from collections.abc import Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -19,6 +22,8 @@ GREY = "#666666"
 
 _CAPTION = "caption"
 _CAPTION_WIDTH = 76
+# A linear y axis spans at least this share of the size of the values.
+_LEAST_SPAN = 0.1
 _sentences: WeakKeyDictionary[Axes, dict[str, list[str]]] = WeakKeyDictionary()
 
 
@@ -99,6 +104,40 @@ def log_scale(axes: Axes, values: ArrayLike, decades: int) -> None:
     axes.set_yscale("symlog", linthresh=linear, linscale=0.5)
     axes.set_ylim(1.5 * min(numbers.min(), -0.1 * linear), 1.5 * max(numbers.max(), 0.1 * linear))
     caption(axes, f"The y axis is linear within {linear:g} of 0.")
+
+
+def keep_in_proportion(axes: Axes, size: float = 0.0) -> None:
+    """Widen a linear y axis, so that a trivial change does not fill the plot.
+
+    A change is judged against the numbers drawn. A gap or a difference needs the `size` of the values behind it.
+    """
+    low, high = axes.dataLim.intervaly
+    span = _LEAST_SPAN * np.nanmax([size, abs(low), abs(high)])
+    if not math.isfinite(span) or high - low >= span:
+        return
+    bottom = (low + high - span) / 2
+    if low >= 0:
+        bottom = max(bottom, 0.0)
+    extend_y_axis(axes, bottom, bottom + span)
+
+
+def extend_y_axis(axes: Axes, *heights: float) -> None:
+    """Unlike `set_ylim`, this lets the axis go on growing with whatever is drawn later."""
+    axes.update_datalim([(1, height) for height in heights], updatex=False)
+    axes.autoscale_view()
+
+
+def legend_below(figure: Figure, panels: Sequence[Axes], side: str = "center", columns: int = 2) -> None:
+    """Replace the panels' legends by one under the figure, where it can cover no line."""
+    entries: dict[str, Artist] = {}
+    for axes in panels:
+        if legend := axes.get_legend():
+            legend.remove()
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        place: Any = f"outside lower {side}"
+        figure.legend(entries.values(), entries.keys(), loc=place, ncols=columns, frameon=False, fontsize=9)
 
 
 def tidy(axes: Axes, x_label: str, y_label: str, title: str = "", *, legend: bool = True) -> Axes:

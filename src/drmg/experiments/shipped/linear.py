@@ -9,7 +9,7 @@ from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.games.linear import gamble
 from drmg.planning.evaluation import evaluate
 from drmg.plots.studies import draw, with_interval
-from drmg.plots.style import caption, new_figure, tidy
+from drmg.plots.style import caption, extend_y_axis, keep_in_proportion, legend_below, new_figure, tidy
 from drmg.training.learning import learn
 from drmg.uncertainty.tv import TV
 
@@ -52,10 +52,15 @@ def linear(setting: Setting) -> Reproduction:
             f"earns {safe:.3f} as trained, and {failing:.3f} where winners always fail."
         )
     learning.set_xscale("log")
+    best_return = final["value"].max()
+    keep_in_proportion(learning, best_return)
+    caption(learning, f"For scale, an agent's return is up to {best_return:.2f}.")
+    extend_y_axis(deploying, 0.0, 1.1 * best_return)
     for axes in (learning, deploying):
         caption(axes, f"Means of {SEEDS} seeds, with the 95% confidence interval of each (Student's t).")
     tidy(learning, "episodes", "exact gap, under its own ball", "Learning")
     tidy(deploying, "chance that a winner fails", "an agent's return", f"Deployed after {BUDGETS[-1]:,} episodes")
+    legend_below(figure, [learning, deploying])
     return Reproduction(figure, data, findings, numbers)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import drmg
 from drmg.experiments.reproducing import Reproduction, Setting
 from drmg.plots.studies import plot_curves, plot_radius
-from drmg.plots.style import GREY, new_figure, tidy
+from drmg.plots.style import GREY, extend_y_axis, legend_below, new_figure, tidy
 
 _BASELINE = "Multi-Nash-VI"
 # A difference in mean value below this is not called a lead.
@@ -18,10 +18,11 @@ _LEAD = 0.002
 def two_roads(setting: Setting) -> Reproduction:
     results = setting.sweep()
     game = drmg.load_game(setting.name)
-    figure, panels = new_figure(4, 2)
+    figure, panels = new_figure(6, 2)
     findings = []
     numbers: dict[str, dict[str, Any]] = {}
-    for ball, (learning, against_radius) in (("TV", panels[:2]), ("KL", panels[2:])):
+    for ball, side, column in (("TV", "left", panels[::2]), ("KL", "right", panels[1::2])):
+        learning, against_radius, shortfall = column
         runs = results.runs[(results.runs["ball"] == ball) & (results.runs["game"] == setting.name)]
         radii = np.unique(runs["radius"])
         kind = getattr(drmg, ball)
@@ -30,16 +31,22 @@ def two_roads(setting: Setting) -> Reproduction:
         learning.axhline(exact, color="#BBBBBB", linewidth=6, label="exact equilibrium", zorder=1)
         plot_curves(results.history[results.history["run"].isin(shown["run"])], learning)
         tidy(learning, "samples", learning.get_ylabel(), f"{ball} radius {radii[-2]:g}: value while learning")
-        # The legend beside it names the same lines.
-        learning.legend().remove()
 
         safe = drmg.solve(game, kind(radii[-1])).policy
         worth = [drmg.evaluate(game, safe, kind(radius)).values.mean() for radius in radii]
         against_radius.plot(radii, worth, ":", color=GREY, label="always the safe road", zorder=5)
         turn = crossover(game, kind, radii[-1])
-        against_radius.axvline(turn, color=GREY, linewidth=0.8)
+        for axes in (against_radius, shortfall):
+            axes.axvline(turn, color=GREY, linewidth=0.8, label=f"crossover, at {turn:.3g}")
         plot_radius(runs, against_radius)
-        tidy(against_radius, "radius", against_radius.get_ylabel(), f"{ball}: final value; crossover at {turn:.5g}")
+        tidy(against_radius, "radius", against_radius.get_ylabel(), f"{ball}: final value")
+
+        # The final values overlap, so their differences get a panel.
+        plot_radius(runs, shortfall, y="shortfall")
+        tidy(shortfall, "radius", shortfall.get_ylabel(), f"{ball}: final shortfall from the exact equilibrium")
+        for axes in column:
+            extend_y_axis(axes, 0.0)
+        legend_below(figure, column, side)
         numbers[ball] = {"crossover": turn, **_comparison(runs)}
         findings += _sentences(ball, numbers[ball])
     for algorithm, runs in results.runs[results.runs["game"] == "chicken"].groupby("algorithm", sort=False):
