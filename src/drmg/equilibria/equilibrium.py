@@ -27,6 +27,9 @@ from drmg.kernels.lanes import WIDTH, counting_from, lesser, load, smallest, spr
 from drmg.model.errors import SolverError
 from drmg.model.stages import Stages
 
+_FEW_ROWS = 4
+_ROUNDING = 1e-14
+
 
 @inline
 def equilibrium(
@@ -46,7 +49,7 @@ def equilibrium(
     There may be no such play, and then the size is 0. Otherwise both must be `payoffs`.
     """
     if stage.size == 1 or len(stages.owner) == 1:
-        scratch.choice[0] = _first_best(payoffs[0], stage)
+        scratch.choice[0] = first_best(payoffs[0], stage.offset, stage.size)
         scratch.probability[0] = 1.0
         return 1
 
@@ -84,15 +87,24 @@ def equilibrium(
 
 
 @inline
-def _first_best(payoffs: Floats, stage: Stage) -> int:
-    """The first row that is the best but for rounding."""
+def first_best(payoffs: Floats, offset: int, size: int) -> int:
+    """The first of the `size` rows from `offset` that is the best but for rounding."""
+    if size <= _FEW_ROWS:
+        # Filling a vector's spare lanes, and reducing it, cost more than these loops of fixed length.
+        highest = -np.inf
+        for row in range(_FEW_ROWS):
+            highest = max(highest, payoffs[offset + min(row, size - 1)])
+        best = 0
+        for row in range(_FEW_ROWS - 1, -1, -1):
+            best = row if payoffs[offset + min(row, size - 1)] >= highest - _ROUNDING * abs(highest) else best
+        return best
     losses = spread(np.inf)
     first = spread(np.inf)
-    for row in range(0, stage.size, WIDTH):
-        losses = lesser(losses, where(counting_from(row) < stage.size, -load(payoffs, stage.offset + row), np.inf))
-    enough = -smallest(losses) - 1e-14 * abs(smallest(losses))
-    for row in range(0, stage.size, WIDTH):
-        first = lesser(first, where(load(payoffs, stage.offset + row) >= enough, counting_from(row), np.inf))
+    for row in range(0, size, WIDTH):
+        losses = lesser(losses, where(counting_from(row) < size, -load(payoffs, offset + row), np.inf))
+    enough = -smallest(losses) - _ROUNDING * abs(smallest(losses))
+    for row in range(0, size, WIDTH):
+        first = lesser(first, where(load(payoffs, offset + row) >= enough, counting_from(row), np.inf))
     return int(smallest(first))
 
 

@@ -86,7 +86,7 @@ def largest_support(stages: Stages, notion: int) -> Ints:
     rows = stages.sizes
     options = stages.options
     if len(stages.owner) == 1:
-        return np.ones_like(rows)
+        return np.minimum(rows, 1)
     constraints = (options * (options - 1) if notion == CE else options).sum(axis=1)
     return rows if notion in (NASH, MAXIMIN) else np.minimum(rows, constraints + 1)
 

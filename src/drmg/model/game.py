@@ -422,6 +422,14 @@ class MarkovGame:
         return rows_from(self.outcome_start, self.next_state, self.probability, self.reward)
 
     @cached_property
+    def mean_rewards(self) -> Floats:
+        """(seats, rows), in a game with no unknown rows."""
+        starts = self.outcome_start[:-1]
+        if self.rows.one_reward:
+            return floats(self.reward[starts].T)
+        return floats([np.add.reduceat(self.probability * paid, starts) for paid in self.reward.T])
+
+    @cached_property
     def moved_rewards(self) -> MovedRewards:
         """What mass earns when a ball moves it to any next state."""
         return self._moved_rewards(listed=False)

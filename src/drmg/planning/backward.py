@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.equilibria.equilibrium import equilibrium
+from drmg.equilibria.equilibrium import equilibrium, first_best
 from drmg.equilibria.stage import (
     CE,
     NASH,
@@ -90,13 +90,21 @@ def backward_pass(
             # Rows are valued in blocks, which fills the lanes and stays in the processor's cache.
             end = begin
             filled = 0
+            numbered = 0
+            next_row = -1
             while end < len(states):
                 node = node_at(stages.layers, step, states[end])
-                if filled + stages.row_start[node + 1] - stages.row_start[node] > capacity:
+                row = stages.row_start[node]
+                size = stages.row_start[node + 1] - row
+                if filled + size > capacity:
                     break
-                for row in range(stages.row_start[node], stages.row_start[node + 1], WIDTH):
-                    store_whole(scratch.numbers, filled + row - stages.row_start[node], counting_from(row))
-                filled += stages.row_start[node + 1] - stages.row_start[node]
+                # Rows that follow the last state's are often numbered already, since a store fills a whole vector.
+                numbered = numbered if row == next_row else filled
+                while numbered < filled + size:
+                    store_whole(scratch.numbers, numbered, counting_from(row + numbered - filled))
+                    numbered += WIDTH
+                filled += size
+                next_row = row + size
                 end += 1
             store_whole(scratch.numbers, filled, spread(scratch.numbers[0]))
             value_rows(
@@ -119,12 +127,35 @@ def decide_states(
     stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
 ) -> None:
     """Write some states' play and values, from `payoffs` (tracks, seats, their rows in turn)."""
+    if payoffs.shape[0] * payoffs.shape[1] == 1 and decision.solved_track == 0 and decision.rules[0] == FOLLOW:
+        _maximise(stages, plan, payoffs[0, 0], step, states)
+        return
     offset = 0
     for state in states:
         stage = stage_at(stages, step, state, offset)
         if stage.size:
             _decide(stages, stage, decision, plan, payoffs, work, step, state)
         offset += stage.size
+
+
+@inline
+def _maximise(stages: Stages, plan: Plan, payoffs: Floats, step: int, states: Ints) -> None:
+    """A lone agent with one track has no stage game to set up, and that would take longer than its few rows do."""
+    support = plan.support
+    values = plan.values[step]
+    slots = support.first[step]
+    sizes = support.size[step]
+    offset = 0
+    for state in states:
+        node = node_at(stages.layers, step, state)
+        size = stages.row_start[node + 1] - stages.row_start[node]
+        if size:
+            best = first_best(payoffs, offset, size)
+            values[state, 0] = payoffs[offset + best]
+            sizes[state] = 1
+            support.choice[slots[state]] = best
+            support.probability[slots[state]] = 1.0
+        offset += size
 
 
 @kernel

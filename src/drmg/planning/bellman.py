@@ -196,6 +196,10 @@ def backward_induction(operator: BellmanOperator, stops: StoppingRule = at_first
     layout = operator.layout
     solving = operator.decision.solved_track != GIVEN
     plan = working = operator.new_plan()
+    # A lone agent fills each slot that it is given, so its play is written where it will stay.
+    packing = solving and plan.room.max() > 1
+    if solving and not packing:
+        plan = working = plan._replace(support=_with_slots(plan.support, layout, plan.room, 0, layout.steps))
     choices = [np.zeros(0, np.int32)]
     probabilities = [np.zeros(0)]
     entries = 0
@@ -203,19 +207,19 @@ def backward_induction(operator: BellmanOperator, stops: StoppingRule = at_first
     while not stops(plan, stop):
         settling = layout.endless and stop == layout.steps
         first = max(0, stop - (1 if settling else operator.steps_in_a_call))
-        if solving:
+        if packing:
             working = plan._replace(support=_with_slots(working.support, layout, plan.room, first, stop))
         if settling:
             operator.settle(working)
         else:
             operator.apply(working, first, stop)
-        if solving:
+        if packing:
             choice, probability = _packed(working.support, first, stop, entries)
             choices.append(choice)
             probabilities.append(probability)
             entries += len(choice)
         stop = first
-    if not solving:
+    if not packing:
         return plan
     support = plan.support._replace(choice=np.concatenate(choices), probability=np.concatenate(probabilities))
     return plan._replace(support=support)
@@ -286,11 +290,13 @@ def _unwritten(layout: Layout) -> Support:
 def _with_slots(support: Support, layout: Layout, room: Ints, first: int, stop: int) -> Support:
     """Point the steps `first : stop` at slots large enough for any equilibrium, reusing the memory if it will do."""
     shapes = layout.stages.shape_of.reshape(-1, layout.layers).T
-    slots = starts_of(room[np.broadcast_to(shapes, support.first.shape)[first:stop]])
-    support.first[first:stop] = slots[:-1].reshape(stop - first, -1)
-    if slots[-1] <= len(support.choice):
+    sizes = room[shapes[first:stop] if layout.layers > 1 else shapes]
+    ends = sizes.cumsum(axis=1)
+    steps = starts_of(np.broadcast_to(ends[:, -1], stop - first))
+    np.add(steps[:-1, None], ends - sizes, out=support.first[first:stop])
+    if steps[-1] <= len(support.choice):
         return support
-    return support._replace(choice=np.empty(slots[-1], np.int32), probability=np.empty(slots[-1]))
+    return support._replace(choice=np.zeros(steps[-1], np.int32), probability=np.zeros(steps[-1]))
 
 
 def _packed(support: Support, first: int, stop: int, base: int) -> tuple[np.ndarray, np.ndarray]:

@@ -50,7 +50,7 @@ from drmg.planning.valuation import (
     floor_by_table,
     lands_by_table,
 )
-from drmg.uncertainty.ball import PLAIN_PYTHON, KernelBall
+from drmg.uncertainty.ball import PLAIN_PYTHON
 from drmg.uncertainty.batch import span_of, variance_of
 from drmg.uncertainty.worst_case import compiled_worst_value, radii_of
 
@@ -68,7 +68,7 @@ def value_rows(
     If `worst` (seats, outcomes + rows) is not empty, it gets the first track's worst distributions: each
     outcome's probability and, after all outcomes, each row's free mass.
     """
-    if valuation.method == KNOWN and len(worst) == 0 and _has_no_radius(valuation.ball):
+    if valuation.method == KNOWN and len(worst) == 0 and len(valuation.mean_rewards):
         _take_means(valuation, next_values.values, groups, payoffs)
         return
     if valuation.ball.kind == PLAIN_PYTHON and (valuation.method != WITHIN_SETS or valuation.ball.whole_rows):
@@ -84,14 +84,6 @@ def value_rows(
             _value_group(valuation, next_values, groups, group, scratch, payoffs, worst, measuring)
 
 
-@inline
-def _has_no_radius(ball: KernelBall) -> bool:
-    none = ball.kind != PLAIN_PYTHON
-    for radius in ball.radii:
-        none &= radius == 0.0
-    return none
-
-
 @inner
 def _take_means(valuation: Valuation, values: Floats, groups: Ints, payoffs: Floats) -> None:
     """With no worst case to find, plain loops beat gathering the rows into lanes."""
@@ -100,20 +92,31 @@ def _take_means(valuation: Valuation, values: Floats, groups: Ints, payoffs: Flo
     for track, source in enumerate(valuation.sources):
         for seat, player in enumerate(valuation.owner):
             column = source * len(valuation.ball.radii) + player
-            for place in range(groups.size):
-                row = groups[place // WIDTH, place % WIDTH]
-                if scattered and place // WIDTH + _LOOK_AHEAD < len(groups):
-                    fetch_row(rows, groups[place // WIDTH + _LOOK_AHEAD, place % WIDTH])
-                total = ahead = paid = 0.0
-                for outcome in range(rows.start[row], rows.stop[row]):
-                    total += rows.weight[outcome]
-                    ahead += rows.weight[outcome] * values[rows.next_state[outcome], column]
-                    if not rows.one_reward:
-                        paid += rows.weight[outcome] * rows.reward[outcome, seat]
-                mean = (paid + valuation.discount * ahead) / max(total, 1e-300)
-                if rows.one_reward and total > 0.0:
-                    mean += rows.reward[rows.start[row], seat]
-                payoffs[track, seat, place] = mean
+            rewards = valuation.mean_rewards[seat]
+            means = payoffs[track, seat]
+            for group in range(len(groups)):
+                if scattered and group + _LOOK_AHEAD < len(groups):
+                    for row in groups[group + _LOOK_AHEAD]:
+                        fetch_row(rows, row)
+                for lane in range(WIDTH):
+                    row = groups[group, lane]
+                    means[group * WIDTH + lane] = rewards[row] + valuation.discount * _ahead(rows, row, values, column)
+
+
+@inline
+def _ahead(rows: Rows, row: int, values: Floats, column: int) -> float:
+    """A row's mean next value. Two sums run side by side, so that one addition need not wait for the last."""
+    stop = rows.stop[row]
+    even = 0.0
+    odd = 0.0
+    outcome = rows.start[row]
+    while outcome + 1 < stop:
+        even += rows.weight[outcome] * values[rows.next_state[outcome], column]
+        odd += rows.weight[outcome + 1] * values[rows.next_state[outcome + 1], column]
+        outcome += 2
+    if outcome < stop:
+        even += rows.weight[outcome] * values[rows.next_state[outcome], column]
+    return even + odd
 
 
 @inline

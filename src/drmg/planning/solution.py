@@ -210,7 +210,8 @@ def about_ball(ball: Ball) -> str:
 
 
 def at_start(initial: Floats, values: Floats) -> Floats:
-    return floats(initial @ values[0])
+    # A matrix product would wake the threads of BLAS, which then spin.
+    return floats(np.einsum("s,si->i", initial, values[0]))
 
 
 def layout_of_known(game: object) -> Layout:

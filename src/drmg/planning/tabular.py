@@ -93,7 +93,11 @@ def game_valuation(game: MarkovGame, ball: Ball, *, optimistic: bool = False, **
         moved = moved and moved.negative()
     valuation = new_valuation(game.layout, rows, fitted, game.discount, moved=moved, **tracks)
     valuation = valuation._replace(mirrored=optimistic)
-    return _with_unknown_rows(valuation, game) if game.draws is not None and game.unknown.any() else valuation
+    if game.draws is not None and game.unknown.any():
+        return _with_unknown_rows(valuation, game)
+    if rows is game.rows and valuation.ball.kind != PLAIN_PYTHON and not valuation.ball.radii.any():
+        return valuation._replace(mean_rewards=game.mean_rewards)
+    return valuation
 
 
 def _with_unknown_rows(valuation: Valuation, game: MarkovGame) -> Valuation:

@@ -54,6 +54,8 @@ class Valuation(NamedTuple):
     # The best case is minus the worst case of minus the values. The rewards are negated, and `RowValuer` does
     # the rest.
     mirrored: bool = False
+    # (seats, rows): where weights are probabilities and every radius is 0, each row's mean reward. Otherwise empty.
+    mean_rewards: Floats = np.zeros((0, 0))
 
 
 class RowScratch(NamedTuple):
