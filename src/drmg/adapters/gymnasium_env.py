@@ -26,6 +26,8 @@ from drmg.model.game import MarkovGame
 from drmg.model.labels import Label
 from drmg.model.layout import Legal, check_size
 
+_MOST_RESULTS = 50_000
+
 
 class LiveGymnasium:
     """What `from_gymnasium` returns without a table. `key` and `env_action` connect a policy to the environment."""
@@ -47,7 +49,11 @@ class LiveGymnasium:
         self._limit = getattr(env.unwrapped, "_max_episode_steps", None)
         self._foraging = any(kind.__module__.startswith("lbforaging.") for kind in type(env.unwrapped).__mro__)
         self._always_ends: dict[Label, bool] = {}  # for each state met before the limit
-        self.continuous = state is None and is_continuous(after_reset(env.reset(seed=0))[0])
+        first = after_reset(env.reset(seed=0))[0] if state is None else None
+        self.continuous = state is None and is_continuous(first)
+        # Where observations are numbers the same results keep coming, and reading one costs as much as the step.
+        self._numbered = isinstance(first, int | np.integer) and self._limit != self.horizon
+        self._read: dict[object, Observation] = {}
         if state is None and not self.continuous:
             self.reset(0)  # an observation that makes no label is the more useful thing to hear of
         self.reward_range = live_reward_range(reward_range, self.agents, with_zero=False)
@@ -62,6 +68,7 @@ class LiveGymnasium:
         """The same environment, for a learner that takes any observation as numbers."""
         other = copy.copy(self)
         other.continuous = True
+        other._numbered = False
         return other
 
     def env_action(self, joint_action: Sequence[Label]) -> Any:
@@ -75,7 +82,19 @@ class LiveGymnasium:
 
     def step(self, joint_action: Sequence[Label]) -> Observation:
         self._steps += 1
-        return self._stepped(self.env.step(self.env_action(joint_action)))
+        result = self.env.step(self.env_action(joint_action))
+        if not self._numbered:
+            return self._stepped(result)
+        try:
+            seen = self._read[result[:4]]
+            return self._stepped(result) if "action_mask" in result[4] else seen
+        except KeyError:
+            seen = self._stepped(result)
+            if len(self._read) < _MOST_RESULTS and seen.legal is None:
+                self._read[result[:4]] = seen
+            return seen
+        except (TypeError, IndexError):  # its rewards are a list, or it is no result at all
+            return self._stepped(result)
 
     def _started(self, result: Any) -> Observation:
         observation, info = after_reset(result)
@@ -85,8 +104,8 @@ class LiveGymnasium:
     def _stepped(self, result: Any) -> Observation:
         observation, reward, terminated, truncated, info = after_step(result)
         state = self.key(observation)
-        shared = not isinstance(reward, list | tuple) and np.ndim(reward) == 0
-        paid = [plain_reward(each) for each in ([reward] * len(self.agents) if shared else reward)]
+        shared = isinstance(reward, float | int) or (not isinstance(reward, list | tuple) and np.ndim(reward) == 0)
+        paid = (plain_reward(reward),) * len(self.agents) if shared else tuple(map(plain_reward, reward))
         terminated = _for_all("terminated", terminated)
         truncated = _for_all("truncated", truncated)
         if self._only_out_of_time(state, terminated):
@@ -110,7 +129,7 @@ class LiveGymnasium:
     def _legal(self, observation: Any, info: Any) -> Legal | None:
         masks = mask_in(observation, info)
         if not self._several:
-            masks = [masks]
+            masks = None if masks is None else [masks]
         elif masks is None and isinstance(observation, tuple) and len(observation) == len(self.agents):
             masks = [mask_in(own, None) for own in observation]
         if masks is not None and len(masks) != len(self.agents):

@@ -1,6 +1,6 @@
 """What live environments share: reading action spaces, masks and rewards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -44,7 +44,7 @@ def _with_parts(result: Any, method: str, parts: tuple[str, ...]) -> Any:
 def mask_in(observation: Any, info: Any) -> Any:
     """The action mask, from either of its customary places, or None."""
     for holder in (observation, info):
-        if isinstance(holder, Mapping) and "action_mask" in holder:
+        if hasattr(holder, "keys") and "action_mask" in holder:
             return holder["action_mask"]
     return None
 

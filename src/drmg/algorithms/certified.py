@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 _SIMULATED_EPISODES = 5_000_000
 # With no horizon, the default budget is as many steps as episodes of this length would give.
 _USUAL_STEPS = 10
+_GROWTH_TO_TEST = 1.5
 _FROM_A_MODEL = "The learner started from a model. No bound rests on it."
 
 
@@ -218,10 +219,19 @@ class Certified(TabularLearner):
             return Result(policy, settled=settled and self._not_markov is None)
         return Result(policy, proved_figures(self.space.agents, bounds.gap, bounds.values), bounds.gap, settled)
 
+    def _is_enough(self, result: Result) -> bool:
+        target = self.task.target_gap
+        return result.settled or (target is not None and result.bound is not None and result.bound <= target)
+
     def _plan(self) -> Result:
-        self._test_assumptions()
+        # The tests read every step so far. They wait for many new ones, unless this result may be the run's last.
+        if len(self.step_log) >= _GROWTH_TO_TEST * self._steps_tested:
+            self._test_assumptions()
         empirical = self.empirical()
         result, bounds = self._certified(empirical)
+        if self._is_enough(result) and len(self.step_log) > self._steps_tested:
+            self._test_assumptions()
+            result = Result(result.policy) if self._not_markov else result
         if isinstance(self.strategy, Replanner):
             self.strategy.plan_afresh(self.space)
             return self._with_play(result)

@@ -7,7 +7,6 @@ at a growing log together raise a false alarm with probability below FALSE_ALARM
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from drmg.model.errors import Argument, ContradictionError, Message, NotMarkovEr
 from drmg.model.layout import Layout
 from drmg.model.problem import Problem
 from drmg.model.rows import Rows, same_rewards
+from drmg.model.threads import pool_for
 
 FALSE_ALARM = 1e-6
 # A table may round rewards by this share of their size.
@@ -83,7 +83,7 @@ def check_assumptions(
         winnings = _predicted(pairs, group, kinds) - likeliest
         return pooled_winnings(winnings), cause, visited[winnings.argmax()]
 
-    with ThreadPoolExecutor(2) as pool:
+    with pool_for(len(row)) as pool:
         by_step = pool.submit(lambda: list(_by_step(layout, outcome, step)))
         by_past = list(_by_past(layout, outcome, row, follows))
         tests = by_step.result() + by_past
@@ -221,7 +221,7 @@ def _counted_as(layout: Layout, counts: Counts, row: Ints, next_state: Any, rewa
     pieces = zip(
         *(np.array_split(part, 2) for part in (ints(row), indices(next_state), floats(rewards), outcome)), strict=True
     )
-    with ThreadPoolExecutor(2) as pool:
+    with pool_for(len(row)) as pool:
         list(pool.map(lambda half: _find_outcomes(rows, first, half[0], half[1], half[2], noisy, half[3]), pieces))
     return outcome
 

@@ -98,7 +98,13 @@ def record_all(tally: Tally, rows: Ints, states: Indices, rewards: Floats, begin
     return len(rows)
 
 
-_record_directly = direct(record_all)
+@kernel
+def _record_one(tally: Tally, row: int, state: int, rewards: Floats) -> int:
+    """As `record`, or -1 if there is no room."""
+    return record(tally, row, state, rewards, 0) if has_room(tally, 1) else -1
+
+
+_record_directly = direct(_record_one)
 
 
 def tally_of(lengths: Ints, next_state: Indices, weight: Floats, reward: Floats, squares: Floats) -> Tally:
@@ -149,10 +155,11 @@ class Counts:
             if done < 0:
                 raise too_many_rewards()
 
-    def add_one(self, row: int, state: int, rewards: list[float]) -> None:
-        self.make_room(1)
-        step = np.array([row], np.int64), np.array([state], np.int32), np.array([rewards], np.float64)
-        if _record_directly(self.tally, *step, 0) < 0:
+    def add_one(self, row: int, state: int, rewards: Floats) -> None:
+        """`rewards` is (1, seats)."""
+        while (twins := _record_directly(self.tally, row, state, rewards)) < 0:
+            self.make_room(1)
+        if twins >= MOST_REWARDS:
             raise too_many_rewards()
 
     def make_room(self, steps: int) -> None:

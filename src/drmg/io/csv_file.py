@@ -4,7 +4,6 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -23,6 +22,7 @@ from drmg.io.compression import Opener, opener
 from drmg.io.csv_header import Header, find_header
 from drmg.io.text_columns import TextColumns
 from drmg.model.errors import DrmgError
+from drmg.model.threads import pool_for
 
 BLOCK_BYTES = 1 << 21
 BLOCK_ROWS = 1 << 14
@@ -37,7 +37,7 @@ def read_csv(path: Path, key_of: KeyOf) -> pd.DataFrame:
     columns = TextColumns(header.names, header.delimiter, header.line + 1, key_of)
     quotes_checked = False
     # One worker keeps the blocks in order, and types each while the next is parsed.
-    with ThreadPoolExecutor(1) as worker:
+    with pool_for(path.stat().st_size, threads=1) as worker:
         typing = None
         for block in _blocks(open_bytes, header):
             if not quotes_checked and any(_holds_rows(text, header) for text in block):

@@ -1,7 +1,6 @@
 """A log of past play, with one row a step: read, put in order and checked."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -17,6 +16,7 @@ from drmg.model.environment import rounding_of
 from drmg.model.errors import Argument, ContradictionError, DrmgError, Message, tell_user
 from drmg.model.labels import Label
 from drmg.model.layout import NO_HORIZON, changing_without_horizon, check_size
+from drmg.model.threads import pool_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,7 +135,7 @@ def log_from_table(
     marked = columns.flags("terminated") if "terminated" in columns else None
 
     # A long log's columns are coded side by side, since NumPy frees the GIL.
-    with ThreadPoolExecutor(2) as pool:
+    with pool_for(len(step)) as pool:
         ordering = pool.submit(_in_order, columns, step, int(step.max()) + 1)
         coding = pool.submit(columns.states, marked, np.ones(len(step), bool))
         acting = pool.submit(columns.actions)
@@ -158,7 +158,7 @@ def log_from_table(
         following = np.where((following < 0) & (step % horizon == horizon - 1), state, following)
     parts: list[Any] = [indices(step), state, following, ended, paying.result(), *(own.codes for own in actions)]
     if order is not None:
-        with ThreadPoolExecutor(2) as pool:
+        with pool_for(len(step)) as pool:
             parts = list(pool.map(lambda part: part.take(order, 0), parts))
     step, state, following, ended, rewards, *codes = parts
     actions = [Coded(own.labels, taken) for own, taken in zip(actions, codes, strict=True)]

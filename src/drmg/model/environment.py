@@ -68,8 +68,12 @@ def rounding_of(reward_range: Floats) -> Floats:
 def listed_rewards(rewards: Any, agents: Sequence[str]) -> list[float]:
     """One reward an agent, from a list, a mapping by name, or one number for a lone agent."""
     try:
-        listed: Any = [rewards[agent] for agent in agents] if isinstance(rewards, Mapping) else rewards
-        paid = [float(each) for each in listed] if hasattr(listed, "__iter__") else [float(listed)]
+        if isinstance(rewards, float | int):
+            paid = [float(rewards)]
+        elif isinstance(rewards, tuple | list) or not isinstance(rewards, Mapping):  # the second test is slow
+            paid = list(map(float, rewards)) if hasattr(rewards, "__iter__") else [float(rewards)]
+        else:
+            paid = [float(rewards[agent]) for agent in agents]
     except (KeyError, TypeError, ValueError):
         paid = []
     if len(paid) != len(agents) or not math.isfinite(sum(paid)):

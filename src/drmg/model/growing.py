@@ -76,6 +76,7 @@ class GrowingLayout(StateActionSpace):
         self._unconfirmed: set[int] = set()
         self._snapshots: dict[str, tuple[int, Layout]] = {}
         self._rows_checked = 0
+        self._joint_actions: dict[tuple[Menu, int], tuple[Label, ...]] = {}
 
     @property
     def layout(self) -> Layout:
@@ -137,7 +138,8 @@ class GrowingLayout(StateActionSpace):
         return not self._offered[state][0]
 
     def joint_action(self, node: int, choice: int, rng: np.random.Generator | None = None) -> tuple[Label, ...]:
-        return joint_from_menu(self._open[node // self.layers], choice)
+        asked = self._open[node // self.layers], choice
+        return self._joint_actions.get(asked) or self._joint_actions.setdefault(asked, joint_from_menu(*asked))
 
     def choice_of(self, node: int, joint_action: Sequence[Label]) -> int:
         """It opens the actions if need be, which renumbers rows."""

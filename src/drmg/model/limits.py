@@ -1,6 +1,5 @@
 """Size limits. Past them, input is refused before anything that large is allocated."""
 
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -31,10 +30,6 @@ LARGEST_REWARD = 1e100
 _SHARE_OF_MEMORY = 0.8
 _ALWAYS_FITS = 2e8
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def refuse_past(limit: int, size: float, what: str) -> None:

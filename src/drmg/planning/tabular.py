@@ -1,6 +1,5 @@
 """The Bellman operator of a table: memory, threads, and calls short enough for Ctrl-C."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -11,13 +10,12 @@ import numpy as np
 from drmg.equilibria.stage import MAXIMIN, new_stage_scratch
 from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
 from drmg.kernels.lanes import WIDTH
-from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout
-from drmg.model.limits import usable_cores
 from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards
 from drmg.model.policy import TabularPolicy
 from drmg.model.rows import Rows
+from drmg.model.threads import thread_count
 from drmg.planning.backward import GIVEN, Decision, Plan, Scratch, backward_pass, find_extremes
 from drmg.planning.bellman import BellmanOperator, backward_induction
 from drmg.planning.confidence_sets import NO_SETS, ConfidenceSets
@@ -130,14 +128,6 @@ def new_scratch(layout: Layout, valuation: Valuation, decision: Decision, longes
 
 def longest_row(rows: Rows) -> int:
     return max(1, int((rows.stop - rows.start).max()))
-
-
-def thread_count() -> int:
-    """The cores that this process may use, unless DRMG_THREADS says otherwise."""
-    chosen = os.environ.get("DRMG_THREADS", "")
-    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
-        raise DrmgError(f"DRMG_THREADS must be a positive whole number, not {chosen!r}")
-    return int(chosen or usable_cores())
 
 
 class TabularOperator(BellmanOperator):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from drmg.model.errors import DrmgError, whole_number
-from drmg.model.limits import usable_cores
+from drmg.model.threads import usable_cores
 from drmg.workers import pool
 
 MOST_WORKERS = 1024

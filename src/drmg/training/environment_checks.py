@@ -93,7 +93,7 @@ class PlayCheck:
         if seen.terminated:
             return
         if not seen.truncated:
-            self._passed = max(self._passed, self._steps)
+            self._passed += self._steps > self._passed
         elif self._steps < self._horizon < math.inf:
             self._truncations[self._steps] += 1
             self._refuse_time_limit(_TRUNCATIONS_TO_REFUSE)

@@ -260,13 +260,15 @@ class LiveEpisodes(EpisodeSource):
 
     def train(self, learner: TabularLearner, most: int) -> None:
         """Play one episode, or one stretch of a stream."""
-        played = learner.episodes
         try:
             if learner.episode_over:
-                seen = self._checked.reset(episode_seed(self._seed, self.skipped + learner.stream_offset + played))
+                played = self.skipped + learner.stream_offset + learner.episodes
+                seen = self._checked.reset(episode_seed(self._seed, played))
                 learner.start(seen.state, seen.legal)
-            while learner.episodes == played:
-                tell(learner, self._checked.step(learner.act()))
+            stretch = learner.stretches
+            while learner.stretches == stretch:
+                state, rewards, terminated, truncated, legal = self._checked.step(learner.act())
+                learner.observe(rewards, state, terminated=terminated, truncated=truncated, legal=legal)
         except BaseException:
             learner.end_episode()
             raise

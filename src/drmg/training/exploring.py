@@ -61,7 +61,7 @@ def revise(exploration: Exploration, tally: Tally, step: int, state: int) -> Non
     exploration.until[state, step] = tally.visits[best] * (1 + 1 / 64) + 1.0
 
 
-@small
+@inline
 def explored_row(exploration: Exploration, tally: Tally, step: int, state: int) -> int:
     if tally.visits[exploration.row[state, step]] >= exploration.until[state, step]:
         revise(exploration, tally, step, state)
@@ -89,7 +89,13 @@ def _revise_all(exploration: Exploration, tally: Tally, states: int) -> None:
             exploration.optimism[step] = max(exploration.optimism[step], exploration.ahead[state, step])
 
 
-_explored_row = direct(explored_row)
+@kernel
+def _explored_choice(exploration: Exploration, tally: Tally, step: int, state: int) -> int:
+    first = exploration.row_start[node_at(exploration.layers, step, state)]
+    return int(explored_row(exploration, tally, step, state) - first)
+
+
+_choose = direct(_explored_choice)
 _retrace = direct(retrace)
 
 
@@ -152,10 +158,9 @@ class Explorer:
         if self._followed is not None:
             with suppress(DrmgError):  # the policy lacks the state, or its action is not legal there
                 return space.choice_of(space.nodes(step, state), self._followed.act(step, space.states[state]))
-        self.catch_up(space, counts)
-        return int(
-            _explored_row(self.exploration, counts.tally, step, state) - space.row_start[space.nodes(step, state)]
-        )
+        if space.additions != self._seen[0]:
+            self.catch_up(space, counts)
+        return _choose(self.exploration, counts.tally, step, state)
 
     def finish(self, space: StateActionSpace, counts: Counts, path: list[int], choices: list[int]) -> None:
         self.catch_up(space, counts)

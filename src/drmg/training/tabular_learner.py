@@ -6,14 +6,14 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from drmg.certificate.counts import EPISODES, Counts, widened
 from drmg.certificate.facts import shares_counts
 from drmg.certificate.logged import Table, count_starts
-from drmg.kernels.arrays import floats, indices
+from drmg.kernels.arrays import Floats, floats, indices
 from drmg.model.advice import what_takes
 from drmg.model.count_layout import CountLayout
 from drmg.model.environment import episode_length_of, listed_rewards, rounding_of, usual_length
@@ -43,6 +43,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+# Past this many, reports are taken not to repeat, and those held are dropped.
+_MOST_REPORTS = 50_000
+
+
+class _Transition(NamedTuple):
+    """A report that has passed its checks, in numbers."""
+
+    row: int
+    offered_choice: int
+    next_state: int
+    terminal: bool
+    rewards: list[float]  # one a seat
+    as_array: Floats  # (1, seats)
+
+
 class TabularLearner(Algorithm):
     """An online algorithm that counts each row's outcomes, and plays by a compiled strategy.
 
@@ -63,6 +78,7 @@ class TabularLearner(Algorithm):
         # Play is planned this many steps at a time. In a stream, each such stretch counts as an episode.
         self.stretch = min(self.episode_length, usual_length(problem.horizon, problem.discount))
         self.streams = self.episode_length == NO_HORIZON
+        self.stretches = 0  # those ended, in this process
         self.shares_counts = shares_counts(stationary, changes_with_step=problem.changes_with_step)
         self.space: StateActionSpace
         self._known: Problem | None = None
@@ -90,6 +106,9 @@ class TabularLearner(Algorithm):
         self._step = 0
         self._path: list[int] = []  # the stretch under way
         self._choices: list[int] = []
+        # Checking a report costs more than most environments' steps, so each is checked once while the space stands.
+        self._reports: dict[object, _Transition] = {}
+        self._reports_hold_at = 0
 
     @abstractmethod
     def result(self) -> Result: ...
@@ -215,7 +234,7 @@ class TabularLearner(Algorithm):
         if self.space.is_terminal(position):
             raise DrmgError(f"state {state!r} is terminal, so no episode can be played from it")
         if self.starts is not None:
-            self.starts.add_one(0, position, [0.0] * len(self._limits))
+            self.starts.add_one(0, position, np.zeros((1, len(self._limits))))
         self._state = position
         self._episode = self.episodes
         self._step = 0
@@ -223,12 +242,14 @@ class TabularLearner(Algorithm):
 
     def act(self) -> tuple[Label, ...]:
         """The joint action to take now: one label an agent."""
-        step = self._current_step()
+        if self._state < 0 or self.contradiction:
+            self._refuse_to_step()
         if self._choice < 0:
             if self.streams and not self._path:
                 self._review_if_due()
-            self._choice = self.strategy.choose(self.space, self.counts, len(self._path), self._state, self.rng)
-            self._asked = self.space.joint_action(self.space.nodes(step, self._state), self._choice, self.rng)
+            space = self.space
+            self._choice = self.strategy.choose(space, self.counts, len(self._path), self._state, self.rng)
+            self._asked = space.joint_action(space.nodes(self._step, self._state), self._choice, self.rng)
         return self._asked
 
     def observe(
@@ -246,38 +267,77 @@ class TabularLearner(Algorithm):
         `terminated` says that `next_state` is terminal, and `truncated` that the episode was cut short there.
         `legal` is for `next_state`. `action` is the joint action taken, if it was not the one asked for.
         """
-        step = self._current_step()
+        if self._state < 0 or self.contradiction:
+            self._refuse_to_step()
+        step = self._step
         state = self._state
-        node = self.space.nodes(step, state)
-        choice = self._choice if action is None else self.space.choice_of(node, action)
+        space = self.space
+        node = space.nodes(step, state)
+        choice = self._choice if action is None else space.choice_of(node, action)
         if choice < 0:
             raise DrmgError("call act() before observe(), or say which action= was taken")
-        paid = self._checked_rewards(rewards, self._asked if action is None else action)
         last = bool(truncated) or step + 1 == self.episode_length
+        if space.additions != self._reports_hold_at:
+            self._forget_reports()
+        taken = self._asked if action is None else tuple(action)
+        paid = tuple(rewards) if type(rewards) is list else rewards
+        report: Any = node, taken, paid, next_state, terminated, None if truncated else legal, last
         try:
-            following = self.space.place(
-                next_state, step + 1, bool(terminated), None if truncated else legal, last=last
-            )
-            row = int(self.space.row_start[node]) + choice
-            try:
-                paid = self._within_range(paid, row, step)
-            finally:
-                offered = self.space.offered_choice(state, choice)
-                self.step_log.write(self._episode, step, state, offered, following, paid)
-            self.counts.add_one(row, following, paid)
+            known = self._reports.get(report)
+        except TypeError:  # some part, such as a dictionary of rewards, cannot be a key
+            known = self._transition(choice, *report)
+        if known is None:
+            if len(self._reports) >= _MOST_REPORTS:
+                self._forget_reports()
+            known = self._reports[report] = self._transition(choice, *report)
+        row, offered, following, terminal, by_seat, as_array = known
+        self.step_log.write(self._episode, step, state, offered, following, by_seat)
+        try:
+            self.counts.add_one(row, following, as_array)
         except ContradictionError as error:
-            # Leaving this step out and going on would bias the counts.
             self.contradiction = error
             raise
         self._path.append(state)
         self._choices.append(choice)
         self._state = following
         self._choice = -1
-        self._step += 1
-        if last or self.space.is_terminal(following):
+        self._step = step + 1
+        if last or terminal:
             self.end_episode()
         elif len(self._path) == self.stretch:
             self._end_stretch(self.streams)
+
+    def _transition(
+        self,
+        choice: int,
+        node: int,
+        action: Sequence[Label],
+        rewards: Any,
+        next_state: Label,
+        terminated: bool,
+        legal: Legal | None,
+        last: bool,
+    ) -> _Transition:
+        space = self.space
+        paid = self._checked_rewards(rewards, action)
+        try:
+            following = space.place(next_state, self._step + 1, bool(terminated), legal, last=last)
+            row = int(space.row_start[node]) + choice
+            offered = space.offered_choice(self._state, choice)
+            try:
+                paid = self._within_range(paid, row, self._step)
+            except ContradictionError:
+                self.step_log.write(self._episode, self._step, self._state, offered, following, paid)
+                raise
+        except ContradictionError as error:
+            # Leaving this step out and going on would bias the counts.
+            self.contradiction = error
+            raise
+        return _Transition(row, offered, following, space.is_terminal(following), paid, np.array([paid], float))
+
+    def _forget_reports(self) -> None:
+        self._reports.clear()
+        self._reports_hold_at = self.space.additions
 
     def end_episode(self) -> None:
         """Close the episode under way, if there is one. Its steps so far count."""
@@ -291,6 +351,7 @@ class TabularLearner(Algorithm):
         choices = self._choices
         self._path = []
         self._choices = []
+        self.stretches += 1
         self.counts.tally.totals[EPISODES] += is_an_episode
         if self._has_strategy and self.contradiction is None:
             self.strategy.finish(self.space, self.counts, path, choices)
@@ -303,11 +364,9 @@ class TabularLearner(Algorithm):
         if self.contradiction is not None:
             raise self.contradiction
 
-    def _current_step(self) -> int:
+    def _refuse_to_step(self) -> NoReturn:
         self.refuse_if_contradicted()
-        if self._state < 0:
-            raise DrmgError("no episode is under way: call start(state) first")
-        return self._step
+        raise DrmgError("no episode is under way: call start(state) first")
 
     def _checked_rewards(self, rewards: Any, action: Sequence[Label]) -> list[float]:
         """One reward a seat, from one an agent."""
