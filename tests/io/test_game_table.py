@@ -8,7 +8,7 @@ import pytest
 
 import drmg
 from drmg import DrmgError, MarkovGame
-from drmg.model.coded import game_from_codes
+from drmg.model.coded_game import game_from_codes
 from drmg.model.errors import TooLargeError
 
 ONE_AGENT = ["state", "action", "next_state", "probability", "reward"]

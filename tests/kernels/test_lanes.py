@@ -6,8 +6,9 @@ import numba
 import numpy as np
 import pytest
 
+from drmg.kernels.arrays import WIDTH
 from drmg.kernels.lane_math import exp, log, sort_lanes
-from drmg.kernels.lanes import WIDTH, load, spread, store
+from drmg.kernels.lanes import load, spread, store
 from drmg.uncertainty.batch import new_batch
 from drmg.uncertainty.kl import worst_kl
 

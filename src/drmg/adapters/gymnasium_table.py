@@ -9,7 +9,7 @@ import numpy as np
 from drmg.adapters.extras import optional
 from drmg.kernels.arrays import Flags
 from drmg.model import limits
-from drmg.model.coded import game_from_codes
+from drmg.model.coded_game import game_from_codes
 from drmg.model.errors import Argument, DrmgError
 from drmg.model.game import MarkovGame, start_distribution
 from drmg.model.layout import Layout

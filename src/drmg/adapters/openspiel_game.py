@@ -13,7 +13,7 @@ from drmg.adapters.keys import END, KeyFunction, checked_key_function, chosen_ke
 from drmg.adapters.openspiel_key_check import Reached, check_key, openings
 from drmg.adapters.openspiel_table import Table, make_move, menu_of
 from drmg.kernels.arrays import ints, runs
-from drmg.model.coded import game_from_row_numbers
+from drmg.model.coded_game import game_from_row_numbers
 from drmg.model.environment import usual_length
 from drmg.model.errors import Argument, DrmgError, TooLargeError, whole_number
 from drmg.model.game import MarkovGame

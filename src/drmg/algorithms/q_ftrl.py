@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.io.archive import array_in
-from drmg.kernels.arrays import Flags, Floats, Indices, Ints, floats, ints, runs, starts_of
+from drmg.kernels.arrays import WIDTH, Flags, Floats, Indices, Ints, floats, ints, runs, starts_of
 from drmg.kernels.compiling import direct, kernel
-from drmg.kernels.lanes import WIDTH, spread, store
+from drmg.kernels.lanes import spread, store
 from drmg.model import limits
 from drmg.model.errors import Argument, ContradictionError, DrmgError, flag, one_of, whole_number
 from drmg.model.mixture import MixturePolicy

@@ -8,9 +8,8 @@ import numpy as np
 from drmg.certificate.counts import Counts
 from drmg.equilibria.swap_bandit import bear_loss, choose_play
 from drmg.io.archive import array_in, require
-from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import direct, kernel
-from drmg.kernels.lanes import WIDTH
 from drmg.model import limits
 from drmg.model.errors import DrmgError, flag, one_of, whole_number
 from drmg.model.layout import Layout

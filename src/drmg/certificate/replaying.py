@@ -13,8 +13,7 @@ from drmg.certificate.paths import Paths
 from drmg.kernels.arrays import Flags, Floats, Ints, ints
 from drmg.kernels.compiling import inline, inner, kernel
 from drmg.model.policy import TabularPolicy
-from drmg.model.rows import pick
-from drmg.model.stages import node_at
+from drmg.model.rows import node_at, pick
 from drmg.model.support import Support
 
 _NONE = -1

@@ -10,21 +10,9 @@ import numpy as np
 
 from drmg.equilibria.patience import PATIENCE, spend
 from drmg.equilibria.stage import AIM, Lottery, Stage, StageScratch, place_of_smallest, strongest_temptation
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import WIDTH, Floats
 from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import (
-    WIDTH,
-    Mask,
-    counting_from,
-    gather,
-    greater,
-    lesser,
-    load,
-    spread,
-    store,
-    store_whole,
-    where,
-)
+from drmg.kernels.lanes import Mask, counting_from, gather, greater, lesser, load, spread, store, store_whole, where
 from drmg.model.stages import Stages
 
 STALLED = -1

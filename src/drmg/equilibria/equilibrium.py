@@ -21,9 +21,9 @@ from drmg.equilibria.stage import (
     measure_stage,
     strongest_temptation,
 )
-from drmg.kernels.arrays import Floats, Indices
+from drmg.kernels.arrays import WIDTH, Floats, Indices
 from drmg.kernels.compiling import allocating, inline, inner
-from drmg.kernels.lanes import WIDTH, counting_from, lesser, load, smallest, spread, where
+from drmg.kernels.lanes import counting_from, lesser, load, smallest, spread, where
 from drmg.model.errors import SolverError
 from drmg.model.stages import Stages
 

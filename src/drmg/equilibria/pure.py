@@ -3,9 +3,9 @@
 import numpy as np
 
 from drmg.equilibria.stage import AIM, Stage, StageScratch
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import WIDTH, Floats
 from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import WIDTH, any_lane, load
+from drmg.kernels.lanes import any_lane, load
 from drmg.model.stages import Stages
 
 

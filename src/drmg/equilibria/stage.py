@@ -5,23 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.equilibria.lemke_howson import scratch_sizes
-from drmg.kernels.arrays import Floats, Indices, Ints
+from drmg.kernels.arrays import WIDTH, Floats, Indices, Ints
 from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import (
-    WIDTH,
-    Lanes,
-    any_lane,
-    counting_from,
-    greater,
-    lesser,
-    load,
-    smallest,
-    spread,
-    store,
-    where,
-)
+from drmg.kernels.lanes import Lanes, any_lane, counting_from, greater, lesser, load, smallest, spread, store, where
 from drmg.model import limits
-from drmg.model.stages import Stages, node_at
+from drmg.model.rows import node_at
+from drmg.model.stages import Stages
 from drmg.model.support import Support
 
 CCE = 0

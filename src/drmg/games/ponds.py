@@ -63,7 +63,7 @@ def _step(stocks: tuple[float, ...], joint: tuple[str, ...], rng: np.random.Gene
 
 def _on_a_grid(points: int, horizon: Any) -> MarkovGame:
     """Each stock goes to the nearest point."""
-    from drmg.model.coded import game_from_codes
+    from drmg.model.coded_game import game_from_codes
 
     levels = np.linspace(0, 1, points)
     edges = np.concatenate([[-np.inf], (levels[1:] + levels[:-1]) / 2, [np.inf]])

@@ -48,7 +48,7 @@ def game_from_rules(
 
 
 def _named(game: MarkovGame, name: str, label: Callable[[Any], str]) -> MarkovGame:
-    from drmg.model.coded import game_from_codes
+    from drmg.model.coded_game import game_from_codes
 
     layout = game.layout
     row = game.possible().row

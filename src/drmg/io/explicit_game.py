@@ -15,7 +15,8 @@ from drmg.io.explicit_objective import chosen_rewards, goal_states
 from drmg.io.prism_files import read_prism
 from drmg.io.words import error_at
 from drmg.kernels.arrays import Flags, Floats, Ints
-from drmg.model.coded import Coded, game_from_row_numbers, layout_from_codes, refuse_missing_rows
+from drmg.model.coded import Coded, layout_from_codes, refuse_missing_rows
+from drmg.model.coded_game import game_from_row_numbers
 from drmg.model.errors import Argument, DrmgError, Message, tell_user
 from drmg.model.game import MarkovGame, start_distribution
 from drmg.model.labels import some_labels

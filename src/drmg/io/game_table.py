@@ -12,7 +12,8 @@ from drmg.io.endings import endings_of_game
 from drmg.io.rounding import table_probabilities
 from drmg.kernels.arrays import Flags, Ints, indices
 from drmg.model import limits
-from drmg.model.coded import Coded, game_from_row_numbers, layout_from_codes, refuse_missing_rows
+from drmg.model.coded import Coded, layout_from_codes, refuse_missing_rows
+from drmg.model.coded_game import game_from_row_numbers
 from drmg.model.dense import refuse_terminal_reward, terminal_flags
 from drmg.model.errors import Argument, DrmgError, Message, tell_user
 from drmg.model.game import MarkovGame, start_distribution

@@ -1,25 +1,31 @@
-"""Policies of every type as plain records, and back. Reading checks every index that a kernel could follow."""
+"""Policies of every type as plain records, and back. Reading checks every index that a kernel could follow.
+
+A program that only loads a policy and acts needs NumPy alone, so whatever brings Numba is imported late.
+"""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from drmg.io.archive import array_in, require
-from drmg.io.saved_games import Record, layout_from, layout_record, names_from
+from drmg.io.saved_layouts import Record, layout_from, layout_record, names_from
 from drmg.kernels.arrays import Floats, indices, starts_of
 from drmg.model.errors import DrmgError
 from drmg.model.labels import savable_label
 from drmg.model.layout import Layout, check_size
 from drmg.model.limits import SUM_TOLERANCE
-from drmg.model.linear_game import LinearGame
 from drmg.model.mixture import MixturePolicy
 from drmg.model.network_policy import CLOCK, NetworkPolicy, Scaling
 from drmg.model.policy import Policy, TabularPolicy
 from drmg.model.replay import ReplayPolicy, Visits
 from drmg.model.support import Support
 from drmg.model.vectors import JointActions
-from drmg.planning.linear_policy import LinearPolicy
+
+if TYPE_CHECKING:
+    from drmg.planning.linear_policy import LinearPolicy
 
 _ONE = 1 + SUM_TOLERANCE
 
@@ -32,10 +38,15 @@ class LinearWeights:
     equilibrium: str
 
     def for_game(self, game: Any) -> LinearPolicy:
+        from drmg.planning.linear_policy import LinearPolicy
+
         return LinearPolicy.for_game(game, self.weights, self.equilibrium)
 
 
 def policy_record(policy: object) -> Record:
+    from drmg.model.linear_game import LinearGame
+    from drmg.planning.linear_policy import LinearPolicy
+
     if isinstance(policy, LinearPolicy) and policy.rules.states is not None:
         policy = policy.on(policy.rules.layout)
     if isinstance(policy, LinearPolicy | LinearWeights):

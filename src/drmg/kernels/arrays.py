@@ -10,6 +10,9 @@ Ints = NDArray[np.int64]
 Indices = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 
+# Kernels read this many floats at once, so some arrays are padded to it.
+WIDTH = 8
+
 
 def floats(values: ArrayLike) -> Floats:
     return _for_kernels(values, np.float64)

@@ -15,9 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from drmg.kernels.arrays import Floats, Indices, Ints
-
-WIDTH = 8
+from drmg.kernels.arrays import WIDTH, Floats, Indices, Ints
 
 
 class Mask(Protocol):

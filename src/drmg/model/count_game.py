@@ -16,8 +16,8 @@ from drmg.model.dense import numeric_array, refuse_terminal_reward, terminal_fla
 from drmg.model.errors import DrmgError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.labels import Label, checked_labels
+from drmg.model.limits import MOST_INDIVIDUALS
 
-MOST_INDIVIDUALS = 1_000_000
 # A few arguments can ask for any size, so these stop at a few gigabytes.
 _MOST_PAYOFFS = 20_000_000
 _MOST_REWARDS = 100_000_000

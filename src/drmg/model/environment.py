@@ -71,7 +71,7 @@ def listed_rewards(rewards: Any, agents: Sequence[str]) -> list[float]:
         if isinstance(rewards, float | int):
             paid = [float(rewards)]
         elif isinstance(rewards, tuple | list) or not isinstance(rewards, Mapping):  # the second test is slow
-            paid = list(map(float, rewards)) if hasattr(rewards, "__iter__") else [float(rewards)]
+            paid = list(map(float, rewards if hasattr(rewards, "__iter__") else [rewards]))
         else:
             paid = [float(rewards[agent]) for agent in agents]
     except (KeyError, TypeError, ValueError):

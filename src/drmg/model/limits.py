@@ -8,6 +8,8 @@ from drmg.model.errors import TooLargeError
 
 MOST_STEPS = 100_000
 MOST_AGENTS = 30
+# Agents in a game over counts.
+MOST_INDIVIDUALS = 1_000_000
 MOST_TRANSITIONS = 500_000_000
 # Rows that a learner keeps counts for.
 MOST_LEARNED_ROWS = 100_000_000

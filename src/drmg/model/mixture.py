@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, floats, starts_of
-from drmg.kernels.compiling import inline, kernel
+from drmg.kernels.arrays import Floats, floats, starts_of
 from drmg.model import limits
 from drmg.model.labels import Label
 from drmg.model.layout import Layout
@@ -52,13 +51,15 @@ class MixturePolicy(Policy):
     def _written_out(self) -> TabularPolicy:
         layout = self.layout
         entries = Policy.uniform(layout).entries()
+        from drmg.model.products import add_products  # acting needs no Numba
+
         product = np.empty(layout.choices.max())
         probability = np.zeros(len(entries.step))
         starts = starts_of(layout.choices)
         for step in range(self.horizon):
             options = layout.options[layout.nodes_at(step)]
             first = starts[step * len(layout.states) :]
-            _add_products(self.weights, self.play[step], options, first, product, probability)
+            add_products(self.weights, self.play[step], options, first, product, probability)
         return TabularPolicy.from_entries(layout, Entries(*entries[:3], probability))
 
     def __repr__(self) -> str:
@@ -69,32 +70,12 @@ class MixturePolicy(Policy):
 
 def mixed_play(layout: Layout, node: int, weights: Floats, play: Floats) -> dict[JointAction, float]:
     """Each joint action's probability at a node, where `play` is (components, agents, most options)."""
+    from drmg.model.products import add_products  # acting needs no Numba
+
     options = layout.options[node : node + 1]
     size = options.prod(dtype=float)
     limits.refuse_past(limits.MOST_STAGE_PAYOFFS, size * len(layout.agents), "one state's joint actions × agents")
     product, total = np.zeros((2, int(size)))
-    _add_products(floats(weights), floats(play[:, None]), options, np.zeros(1, np.int64), product, total)
+    add_products(floats(weights), floats(play[:, None]), options, np.zeros(1, np.int64), product, total)
     chances = zip(layout.joint_actions(node), total.tolist(), strict=True)
     return {joint_action: chance for joint_action, chance in chances if chance > 0}
-
-
-@inline
-def multiply_out(play: Floats, options: Ints, weight: float, product: Floats) -> int:
-    """Fill `product` with `weight` times each joint action's probability, in the order of rows. Returns how many."""
-    product[0] = weight
-    size = 1
-    for agent, count in enumerate(options):
-        for earlier in range(size - 1, -1, -1):
-            mass = product[earlier]
-            for place in range(count):
-                product[earlier * count + place] = mass * play[agent, place]
-        size *= count
-    return size
-
-
-@kernel
-def _add_products(weights: Floats, play: Floats, options: Ints, first: Ints, product: Floats, total: Floats) -> None:
-    for component, weight in enumerate(weights):
-        for state in range(len(options)):
-            for choice in range(multiply_out(play[component, state], options[state], weight, product)):
-                total[first[state] + choice] += product[choice]

@@ -20,7 +20,6 @@ from drmg.model.count_layout import CountLayout
 from drmg.model.dense import numeric_array
 from drmg.model.errors import DrmgError, UnknownStateError, step_to_act, tell_user, whole_number
 from drmg.model.frames import action_columns, label_column, to_frame
-from drmg.model.game import MarkovGame
 from drmg.model.labels import Label, agent_order, agent_position, in_table_order, some_labels
 from drmg.model.layout import NO_HORIZON, Layout
 from drmg.model.limits import SUM_TOLERANCE
@@ -29,6 +28,8 @@ from drmg.model.support import Support
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from drmg.model.game import MarkovGame
 
 
 JointAction = tuple[Label, ...]

@@ -30,6 +30,11 @@ def rows_from(starts: Ints, next_state: Indices, weight: Floats, reward: Floats)
 
 
 @inline
+def node_at(layers: int, step: int, state: int) -> int:
+    return state * layers + (step if layers > 1 else 0)
+
+
+@inline
 def fetch_row(rows: Rows, row: int) -> None:
     """Start loading a row that will soon be read."""
     prefetch(rows.weight, rows.start[row])

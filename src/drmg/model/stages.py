@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import Flags, Floats, Indices, Ints, indices, ints
-from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import WIDTH
+from drmg.kernels.arrays import WIDTH, Flags, Floats, Indices, Ints, indices, ints
 
 
 class StageTable(NamedTuple):
@@ -42,11 +40,6 @@ class Stages(NamedTuple):
     def sizes(self) -> Ints:
         """(shapes,): the rows of each."""
         return self.table_start[1:] - self.table_start[:-1]
-
-
-@inline
-def node_at(layers: int, step: int, state: int) -> int:
-    return state * layers + (step if layers > 1 else 0)
 
 
 def joint_action_table(options: Ints) -> StageTable:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.kernels.arrays import Floats, Indices, Ints, floats, runs, starts_of
-from drmg.kernels.compiling import kernel
 
 
 class Support(NamedTuple):
@@ -34,17 +33,3 @@ def write_play(support: Support, step: int, states: Ints, sizes: Ints, joint: Fl
     support.size[step, states] = played
     support.choice[entries] = rows - np.repeat(first[:-1], played)
     support.probability[entries] = joint[rows]
-
-
-@kernel
-def pack_support(loose: Support, choice: Indices, probability: Floats, base: int) -> None:
-    """Copy the entries in use end to end, and point `loose.first` to where they will stand if put at `base`."""
-    packed = 0
-    for step in range(loose.first.shape[0]):
-        for state in range(loose.first.shape[1]):
-            start = loose.first[step, state]
-            loose.first[step, state] = base + packed
-            for entry in range(start, start + loose.size[step, state]):
-                choice[packed] = loose.choice[entry]
-                probability[packed] = loose.probability[entry]
-                packed += 1

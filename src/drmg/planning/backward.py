@@ -17,10 +17,11 @@ from drmg.equilibria.stage import (
     stage_at,
     tabulate_gains,
 )
-from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.arrays import WIDTH, Floats, Indices, Ints
 from drmg.kernels.compiling import inline, kernel, small
-from drmg.kernels.lanes import WIDTH, counting_from, spread, store_whole
-from drmg.model.stages import Stages, node_at
+from drmg.kernels.lanes import counting_from, spread, store_whole
+from drmg.model.rows import node_at
+from drmg.model.stages import Stages
 from drmg.model.support import Support
 from drmg.planning.confidence_sets import HIGH, LOW
 from drmg.planning.landing import rank_states
@@ -231,3 +232,17 @@ def _choose(
             plan.support.probability[first + entry] = work.probability[entry]
         chosen = size
     return chosen
+
+
+@kernel
+def pack_support(loose: Support, choice: Indices, probability: Floats, base: int) -> None:
+    """Copy the entries in use end to end, and point `loose.first` to where they will stand if put at `base`."""
+    packed = 0
+    for step in range(loose.first.shape[0]):
+        for state in range(loose.first.shape[1]):
+            start = loose.first[step, state]
+            loose.first[step, state] = base + packed
+            for entry in range(start, start + loose.size[step, state]):
+                choice[packed] = loose.choice[entry]
+                probability[packed] = loose.probability[entry]
+                packed += 1

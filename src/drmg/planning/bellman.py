@@ -15,15 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.equilibria.stage import MAXIMIN, NOTIONS, StageScratch, largest_support, new_stage_scratch
-from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
-from drmg.kernels.lanes import WIDTH
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats, ints, starts_of
 from drmg.model import limits
 from drmg.model.errors import Argument, DrmgError, one_of
 from drmg.model.labels import Label
 from drmg.model.layout import Layout
 from drmg.model.policy import TabularPolicy
-from drmg.model.support import Support, pack_support
-from drmg.planning.backward import GIVEN, Decision, Plan, decide_states, find_extremes
+from drmg.model.support import Support
+from drmg.planning.backward import GIVEN, Decision, Plan, decide_states, find_extremes, pack_support
 from drmg.planning.securing import Duels
 from drmg.planning.selecting import select_again, selects_afterwards
 from drmg.planning.valuation import NextValues

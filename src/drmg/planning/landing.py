@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import Flags, Floats, Ints
+from drmg.kernels.arrays import WIDTH, Flags, Floats, Ints
 from drmg.kernels.compiling import inline, inner, kernel
-from drmg.kernels.lanes import WIDTH
 from drmg.model.moved_mass import MovedRewards
-from drmg.model.stages import node_at
+from drmg.model.rows import node_at
 
 # How many of the worst states are ranked. A row that has its own reward for them all is set against every state.
 _RANKED = 16

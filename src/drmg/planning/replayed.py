@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.equilibria.stage import CE
-from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import direct, inline, kernel
-from drmg.kernels.lanes import WIDTH
 from drmg.model.errors import DrmgError
 from drmg.model.game import MarkovGame
-from drmg.model.mixture import multiply_out
+from drmg.model.products import multiply_out
 from drmg.model.replay import ReplayPolicy, Visits
-from drmg.model.stages import Stages, node_at
+from drmg.model.rows import node_at
+from drmg.model.stages import Stages
 from drmg.planning.backward import Decision, Plan, find_extremes
 from drmg.planning.bellman import BellmanOperator, backward_induction, next_values_of
 from drmg.planning.row_values import value_rows

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.arrays import WIDTH, Floats, Ints
 from drmg.kernels.compiling import inline
 from drmg.kernels.lane_math import exp, log, sort_lanes
-from drmg.kernels.lanes import WIDTH, Lanes, any_lane, gather, greater, lesser, load, spread, sqrt, store, where
+from drmg.kernels.lanes import Lanes, any_lane, gather, greater, lesser, load, spread, sqrt, store, where
 from drmg.planning.confidence_sets import HIGH, LOW
 from drmg.planning.tails import lowest_mean, push_tails
 from drmg.planning.valuation import DIFFERENCE, UPPER, NextValues, RowScratch, Valuation, floor_by_table, lands_by_table

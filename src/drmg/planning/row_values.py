@@ -3,10 +3,9 @@
 import numba
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints
+from drmg.kernels.arrays import WIDTH, Floats, Ints
 from drmg.kernels.compiling import allocating, inline, inner, kernel
 from drmg.kernels.lanes import (
-    WIDTH,
     Lanes,
     gather,
     greater,

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from drmg.equilibria.stage import MAXIMIN, new_stage_scratch
-from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints
-from drmg.kernels.lanes import WIDTH
+from drmg.kernels.arrays import WIDTH, Flags, Floats, Ints, floats, ints
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout
 from drmg.model.moved_mass import ROWS_OWN_REWARD, MovedRewards

@@ -6,10 +6,10 @@ from typing import cast
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats, ints, starts_of
 from drmg.kernels.compiling import kernel
 from drmg.kernels.lane_math import sort_lanes
-from drmg.kernels.lanes import WIDTH, greater, lesser, load, spread, store, where
+from drmg.kernels.lanes import greater, lesser, load, spread, store, where
 from drmg.model.moved_mass import ROWS_OWN_REWARD
 from drmg.planning.confidence_sets import HIGH, LOW, ConfidenceSets
 from drmg.planning.landing import existing_states

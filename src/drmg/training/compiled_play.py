@@ -12,8 +12,7 @@ from drmg.certificate.counts import EPISODES, Tally, has_room, record
 from drmg.kernels.arrays import Floats, Ints, floats
 from drmg.kernels.compiling import inline, kernel
 from drmg.model.game import MarkovGame
-from drmg.model.rows import Rows, pick
-from drmg.model.stages import node_at
+from drmg.model.rows import Rows, node_at, pick
 from drmg.planning.bellman import new_decision, new_plan
 from drmg.planning.evaluation import RULES
 from drmg.planning.tabular import game_valuation

@@ -16,7 +16,7 @@ from drmg.kernels.compiling import direct, inline, kernel, small
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Layout, StateActionSpace
 from drmg.model.policy import Policy, TabularPolicy
-from drmg.model.stages import node_at
+from drmg.model.rows import node_at
 
 # A row's width hardly falls over its first few visits.
 HEAD_START = 2.0

@@ -15,9 +15,8 @@ from drmg.model.errors import Argument, DrmgError, whole_number
 from drmg.model.frames import log_frame
 from drmg.model.game import MarkovGame
 from drmg.model.policy import Policy
-from drmg.model.rows import Rows, pick
+from drmg.model.rows import Rows, node_at, pick
 from drmg.model.simulator import Simulator
-from drmg.model.stages import node_at
 from drmg.model.support import Support
 from drmg.planning.evaluation import policy_for
 from drmg.planning.solution import known_game

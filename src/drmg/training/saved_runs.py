@@ -9,7 +9,7 @@ import pandas as pd
 from drmg.certificate.intervals import Estimate, Interval
 from drmg.certificate.statement import Certificate, Guarantee
 from drmg.io.archive import array_in, require
-from drmg.io.saved_games import Record
+from drmg.io.saved_layouts import Record
 from drmg.io.saved_policies import policy_from, policy_record
 from drmg.model.errors import DrmgError, real_number, whole_number
 from drmg.model.labels import savable_label

@@ -1,17 +1,14 @@
-"""`drmg.save` and `drmg.load`, for games, policies and runs."""
+"""`drmg.save` and `drmg.load`, for games, policies and runs.
+
+Games bring Numba and runs bring pandas. They are imported late, so that loading a policy needs NumPy alone.
+"""
 
 import os
 from typing import Any
 
 from drmg.io.archive import read_archive, reading, require, write_archive
-from drmg.io.saved_games import game_from, game_record
 from drmg.io.saved_policies import policy_from, policy_record
 from drmg.model.errors import DrmgError
-from drmg.model.game import MarkovGame
-from drmg.training.run import Run
-from drmg.training.saved_runs import run_from, run_record
-
-_READERS = {"game": game_from, "policy": policy_from, "run": run_from}
 
 
 def save(thing: Any, path: str | os.PathLike[str]) -> None:
@@ -20,6 +17,11 @@ def save(thing: Any, path: str | os.PathLike[str]) -> None:
     >>> import drmg
     >>> drmg.save(drmg.load_game("fishery"), "fishery.drmg")
     """
+    from drmg.io.saved_games import game_record
+    from drmg.model.game import MarkovGame
+    from drmg.training.run import Run
+    from drmg.training.saved_runs import run_record
+
     _check_path(path)
     if isinstance(thing, MarkovGame):
         write_archive(path, {"game": game_record(thing)})
@@ -40,8 +42,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     _check_path(path)
     with reading(os.fspath(path)):
         ((kind, record),) = read_archive(path).items()
-        require(kind in _READERS, "it holds no game, policy or run")
-        return _READERS[kind](record)
+        if kind == "policy":
+            return policy_from(record)
+        from drmg.io.saved_games import game_from
+        from drmg.training.saved_runs import run_from
+
+        require(kind in ("game", "run"), "it holds no game, policy or run")
+        return game_from(record) if kind == "game" else run_from(record)
 
 
 def _check_path(path: object) -> None:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drmg.kernels.arrays import Floats, floats
-from drmg.kernels.lanes import WIDTH
+from drmg.kernels.arrays import WIDTH, Floats, floats
 from drmg.model.errors import DrmgError
 from drmg.model.layout import Layout
 from drmg.model.moved_mass import MovedRewards

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import WIDTH, Floats
 from drmg.kernels.compiling import inline
-from drmg.kernels.lanes import WIDTH, Lanes, greater, lesser, load, spread, store
+from drmg.kernels.lanes import Lanes, greater, lesser, load, spread, store
 
 
 class Batch(NamedTuple):

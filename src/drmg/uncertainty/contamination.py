@@ -1,8 +1,8 @@
 """The contamination ball."""
 
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import WIDTH, Floats
 from drmg.kernels.compiling import direct, inline, kernel
-from drmg.kernels.lanes import WIDTH, Lanes, load, spread, store
+from drmg.kernels.lanes import Lanes, load, spread, store
 from drmg.uncertainty.ball import CONTAMINATION, Ball
 from drmg.uncertainty.batch import Batch, load_table, mean_of, unload_table
 

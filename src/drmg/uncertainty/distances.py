@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, floats, ints
-from drmg.kernels.lanes import WIDTH
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats, ints
 from drmg.model import limits
 from drmg.model.errors import Argument, DrmgError
 from drmg.model.labels import Label

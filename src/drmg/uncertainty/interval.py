@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, floats, ints
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats, ints
 from drmg.kernels.compiling import inline, kernel
 from drmg.kernels.lane_math import sort_lanes
-from drmg.kernels.lanes import WIDTH, lesser, load, store, where
+from drmg.kernels.lanes import lesser, load, store, where
 from drmg.model.errors import Argument, DrmgError, real_number
 from drmg.model.game import MarkovGame
 from drmg.model.layout import Layout

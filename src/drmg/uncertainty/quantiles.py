@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, floats
+from drmg.kernels.arrays import WIDTH, Floats, floats
 from drmg.kernels.compiling import kernel
-from drmg.kernels.lanes import WIDTH, lesser, load, spread, store
+from drmg.kernels.lanes import lesser, load, spread, store
 from drmg.uncertainty.ball import Ball
 from drmg.uncertainty.batch import Batch, mean_of, new_batch, span_of
 from drmg.uncertainty.worst_case import compiled_worst_value

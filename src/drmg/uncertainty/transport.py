@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats, Ints, floats
+from drmg.kernels.arrays import WIDTH, Floats, Ints, floats
 from drmg.kernels.compiling import inline, inner, kernel
 from drmg.kernels.lanes import (
-    WIDTH,
     Lanes,
     any_lane,
     counting_from,

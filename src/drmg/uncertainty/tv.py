@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drmg.kernels.arrays import Floats
+from drmg.kernels.arrays import WIDTH, Floats
 from drmg.kernels.compiling import direct, inline, kernel
-from drmg.kernels.lanes import WIDTH, Lanes, any_lane, greater, lesser, load, spread, store, where
+from drmg.kernels.lanes import Lanes, any_lane, greater, lesser, load, spread, store, where
 from drmg.model.errors import one_of
 from drmg.uncertainty.ball import TV_ANYWHERE, TV_ON_SUPPORT, Ball
 from drmg.uncertainty.batch import Batch, load_table, span_of, unload_table
