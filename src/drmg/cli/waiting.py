@@ -14,27 +14,71 @@ COMPILING = "Compiling kernels for this machine. This happens once: later runs s
 # A learner that counts steps has a budget of episodes beyond any run.
 _NO_BUDGET = 2**60
 _SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_WHILE_COMPILING = 3.0
+# Those on the terminal now.
+_bars: list[object] = []
 
 
 @contextmanager
 def working() -> Iterator[None]:
-    """Say so if kernels compile, and keep whatever a user's code prints out of the result."""
+    """Show it if kernels compile, and keep whatever a user's code prints out of the result."""
     from numba.core import event
 
-    class Notice(event.Listener):  # type: ignore[misc]
-        shown = False
+    compiling = _Compiling()
 
+    class Notice(event.Listener):  # type: ignore[misc]
         def on_start(self, happening: Any) -> None:
-            # Calls back into Python compile in object mode in every process, and take a moment only.
-            if not self.shown and getattr(happening.data["dispatcher"], "targetoptions", {}).get("nopython"):
-                self.shown = True
-                note(COMPILING)
+            if _is_kernel(happening):
+                compiling.begin_function()
 
         def on_end(self, happening: Any) -> None:
-            pass
+            if _is_kernel(happening):
+                compiling.end_function()
 
     with event.install_listener("numba:compile", Notice()), redirect_stdout(sys.stderr):
         yield
+
+
+def _is_kernel(happening: Any) -> bool:
+    """Calls back into Python compile in object mode in every process, and take a moment only."""
+    return bool(getattr(happening.data["dispatcher"], "targetoptions", {}).get("nopython"))
+
+
+class _Compiling:
+    """Counts the functions compiled: beside a spinner on a terminal, and otherwise in a line now and then."""
+
+    def __init__(self) -> None:
+        self._depth = 0  # a function's callees compile within its own turn
+        self._done = 0
+        self._due = time.monotonic() + _SECONDS_WHILE_COMPILING
+        self._spinner: Any = None
+
+    def begin_function(self) -> None:
+        if not self._depth and not self._done:
+            note(COMPILING)
+        # A terminal has room for one moving display, and a bar moves already.
+        if not self._depth and sys.stderr.isatty() and not _bars:
+            from rich.console import Console
+
+            self._spinner = Console(stderr=True, highlight=False).status(self._status)
+            self._spinner.start()
+        self._depth += 1
+
+    def end_function(self) -> None:
+        self._depth -= 1
+        self._done += 1
+        if self._spinner is not None:
+            self._spinner.update(self._status)
+        elif not _bars and time.monotonic() >= self._due:
+            self._due = time.monotonic() + _SECONDS_WHILE_COMPILING
+            note(self._status)
+        if self._spinner is not None and not self._depth:
+            self._spinner.stop()
+            self._spinner = None
+
+    @property
+    def _status(self) -> str:
+        return f"functions compiled: {self._done}"
 
 
 @contextmanager
@@ -49,12 +93,16 @@ def progress_bar(unit: str) -> Iterator[Report]:
     columns = BarColumn(20), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True, markup=False, highlight=False), transient=True) as bar:
         task = bar.add_task("starting", total=None)
-        yield lambda done, budget, figures: bar.update(
-            task,
-            completed=done,
-            total=None if budget >= _NO_BUDGET else budget,
-            description=_status(done, budget, unit, figures),
-        )
+        _bars.append(bar)
+        try:
+            yield lambda done, budget, figures: bar.update(
+                task,
+                completed=done,
+                total=None if budget >= _NO_BUDGET else budget,
+                description=_status(done, budget, unit, figures),
+            )
+        finally:
+            _bars.remove(bar)
 
 
 def _line_reporter(unit: str) -> Report:

@@ -1,5 +1,6 @@
 """The decorators that compile and cache every kernel."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -9,11 +10,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from drmg.kernels.caching import cache_for
-from drmg.kernels.indexing import ForwardIndexing
+from drmg.kernels.linking import LinkedOnly, Standalone
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LEAN = {"_nrt": False, "pipeline_class": ForwardIndexing}
+_LEAN = {"_nrt": False, "pipeline_class": Standalone}
+_FOR_KERNELS = {"_nrt": False, "pipeline_class": LinkedOnly, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -28,12 +30,12 @@ def allocating(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function for kernels alone. Python must not call it: it has no entry for that."""
-    return _compile(function, **_LEAN, no_cpython_wrapper=True)
+    return _compile(function, **_FOR_KERNELS)
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, and always inlined, so that records of many arrays cost nothing to pass."""
-    return _compile(function, **_LEAN, no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, **_FOR_KERNELS, forceinline=True)
 
 
 def small(function: Function) -> Function:
@@ -65,7 +67,8 @@ def _compile(function: Function, pipeline_class: Any = Compiler, **options: Any)
     # Under NUMBA_DISABLE_JIT, `njit` would hand back plain Python, which cannot run the kernels' intrinsics.
     options |= {"nopython": True, "boundscheck": None, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = CPUDispatcher(function, locals={}, targetoptions=options, pipeline_class=pipeline_class)
-    compiled._cache = cache_for(function)
+    if pipeline_class is not LinkedOnly:
+        compiled._cache = cache_for(function)
     compiled.compile = _with_jit_on(compiled.compile)
     # Left alone, Numba compiles another copy of a callee for each constant that it is called with.
     template = compiled.get_call_template
@@ -81,9 +84,14 @@ def _with_jit_on(compile_for: Callable[[object], object]) -> Callable[[object], 
             numba.config.reload_config()  # or the compiler would do so, and undo the change below
             outside = numba.config.DISABLE_JIT
             numba.config.DISABLE_JIT = 0
+            # The compiler makes millions of objects and frees few, so collecting meanwhile only costs time.
+            collecting = gc.isenabled()
+            gc.disable()
             try:
                 return compile_for(signature)
             finally:
+                if collecting:
+                    gc.enable()
                 numba.config.DISABLE_JIT = outside
 
     return compile_regardless

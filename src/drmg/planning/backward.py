@@ -18,7 +18,7 @@ from drmg.equilibria.stage import (
     tabulate_gains,
 )
 from drmg.kernels.arrays import WIDTH, Floats, Indices, Ints
-from drmg.kernels.compiling import inline, kernel, small
+from drmg.kernels.compiling import inline, kernel
 from drmg.kernels.lanes import counting_from, spread, store_whole
 from drmg.model.rows import node_at
 from drmg.model.stages import Stages
@@ -117,14 +117,22 @@ def backward_pass(
                 scratch.nothing,
             )
 
-            decide_states(stages, decision, plan, scratch.payoffs, scratch.stage, step, states[begin:end])
+            _decide_states(stages, decision, plan, scratch.payoffs, scratch.stage, step, states[begin:end])
             begin = end
         if len(states) == plan.values.shape[1]:
             find_extremes(stages.layers, stages.present, plan.values, plan.extremes, step)
 
 
-@small
+@kernel
 def decide_states(
+    stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
+) -> None:
+    """For Python. Were it the same function that the pass calls, it would be compiled alone even if never used."""
+    _decide_states(stages, decision, plan, payoffs, work, step, states)
+
+
+@inline
+def _decide_states(
     stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
 ) -> None:
     """Write some states' play and values, from `payoffs` (tracks, seats, their rows in turn)."""
