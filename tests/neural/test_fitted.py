@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 
 import drmg
 from drmg.model.environment import Observation
-from drmg.model.errors import DrmgWarning
+from drmg.model.errors import ContradictionError, DrmgWarning
 
 torch = pytest.importorskip("torch")
 
@@ -305,3 +305,116 @@ def test_a_guarantee_in_an_estimated_game_says_that_it_is_of_the_estimate():
     game = drmg.Simulator.from_function(lambda state, actions, rng: (int(rng.integers(2)), state), **rules).estimate()
     run = drmg.learn(game, BALL, algorithm="fitted", steps=200, judge=False)
     assert f"the game is exactly {game.caveat}" in run.certificate.statement
+
+
+def walk(state, actions, rng):
+    return ("cliff", -10.0) if actions[0] == "jump" else ((rng.random(),), 1.0)
+
+
+@pytest.mark.parametrize(("fixed", "value"), [(False, -0.271), (True, 2.71)])
+def test_mass_that_is_moved_off_a_cliff_pays_for_the_fall(fixed, value):
+    """Each step keeps 0.9 of the mass. The rest ends, and earns -10, or the walk's own 1 if rewards are fixed."""
+    path = drmg.Simulator.from_function(
+        walk, initial=(0.5,), actions=[["walk", "jump"]], horizon=3, terminal=["cliff"], reward_range=(-10, 1)
+    )
+    run = drmg.learn(path, drmg.TV(0.1), algorithm="fitted", steps=2000, evidence=300, fixed_rewards=fixed)
+    assert run.certificate.values[0] <= value
+    assert run.certificate.estimate.values[0] == pytest.approx(value, abs=0.3)
+
+
+def test_rewards_listed_for_impossible_moves_are_not_ignored():
+    lines = [(0, "edge", 1, 1.0, 1.0), (0, "edge", 2, 0.0, -100.0), (0, "safe", 1, 1.0, 0.5), (0, "safe", 2, 0.0, 0.5)]
+    table = pd.DataFrame(lines, columns=["state", "action", "next_state", "probability", "reward"])
+    game = drmg.MarkovGame.from_table(table, horizon=1, initial=0, terminal=[1, 2])
+    with pytest.raises(drmg.DrmgError, match="probability 0"):
+        drmg.learn(game, drmg.TV(0.1), algorithm="fitted")
+
+
+def test_fixed_rewards_are_checked_against_the_evidence_and_the_last_policy_is_kept():
+    coin = drmg.Simulator.from_function(gamble, initial=(0.5,), actions=[["bet"]], horizon=1, reward_range=(0, 1))
+    with pytest.raises(ContradictionError, match="fixed_rewards") as stopped:
+        drmg.learn(coin, drmg.TV(0.3), steps=200, fixed_rewards=True)
+    unproved = drmg.learn(coin, drmg.TV(0.3), steps=200, fixed_rewards=True, evidence=0)
+    assert alike(stopped.value.run.policy, unproved.policy)
+
+
+def test_later_errors_fade_along_an_episode_and_stop_at_its_end():
+    from drmg.neural.long_waits import later_errors
+    from drmg.training.steps import Steps
+
+    episode, step = np.repeat([0, 1], [5, 27]), np.r_[3:8, 0:27]
+    errors = np.random.default_rng(0).normal(size=(32, 2))
+    found = later_errors(Steps(episode, step, *[None] * 7), errors, 0.9)
+    for first, stop in ((0, 5), (5, 16), (16, 32)):
+        for place in range(first, stop):
+            expected = sum((0.95 * 0.9) ** (later - place) * errors[later] for later in range(place + 1, stop))
+            assert found[place] == pytest.approx(expected)
+
+
+def test_a_dictionary_in_a_file_gives_the_numbers_of_the_dictionary_itself():
+    from drmg.model.vectors import numbers_in
+
+    state = {"x": 0.9, "v": 0.1}
+    assert numbers_in(str(state)) == numbers_in(state) == [0.1, 0.9]
+
+
+def gymnasium_world(step, actions=2):
+    """A class whose `step(self, action)` gives the reward and whether play ends. It may set `self.info`."""
+    gymnasium = pytest.importorskip("gymnasium")
+
+    class World(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 1, (1,), float)
+        action_space = gymnasium.spaces.Discrete(actions)
+
+        def __init__(self):
+            self.own = np.random.default_rng(7)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.info = {}
+            return np.array([0.5]), {}
+
+        def step(self, action):
+            reward, ended = step(self, action)
+            return self.np_random.random(1), reward, ended, False, self.info
+
+    return gymnasium, World
+
+
+def test_copies_that_share_their_luck_do_not_count_as_independent():
+    gymnasium, world = gymnasium_world(lambda env, action: (float(env.own.random() < 0.5), False))
+    copies = drmg.adapters.from_gymnasium(gymnasium.vector.SyncVectorEnv([world] * 32), horizon=1, reward_range=(0, 1))
+    run = drmg.learn(copies, drmg.KL(0), algorithm="fitted", steps=40, evidence=320)
+    drawn = copies.env.unwrapped.envs[0].own.bit_generator.state
+    stream = np.random.default_rng(7)
+    assert all(stream.random() >= 0 and stream.bit_generator.state != drawn for _ in range(320))
+    assert 0.35 < run.certificate.values[0] < 0.5
+
+
+def test_an_idle_copy_takes_only_legal_actions():
+    def step(env, action):
+        assert env.info.get("action_mask", np.ones(3))[action]
+        env.info = {"action_mask": np.int8(np.arange(3) != env.np_random.integers(3))}
+        return action / 2, env.np_random.random() < 0.2
+
+    gymnasium, world = gymnasium_world(step, actions=3)
+    copies = drmg.adapters.from_gymnasium(gymnasium.vector.SyncVectorEnv([world] * 4), horizon=8, reward_range=(0, 1))
+    assert drmg.learn(copies, drmg.KL(0), algorithm="fitted", steps=300).samples >= 300
+
+
+def test_the_time_limit_of_a_vector_environments_copies_is_seen():
+    gymnasium, world = gymnasium_world(lambda env, action: (1.0, False))
+    copies = gymnasium.vector.SyncVectorEnv([lambda: gymnasium.wrappers.TimeLimit(world(), 5)] * 2)
+    with pytest.raises(drmg.DrmgError, match="5"):
+        drmg.adapters.from_gymnasium(copies, horizon=20, reward_range=(0, 1))
+
+
+@pytest.mark.parametrize("ending", [0.0, 0.02])
+def test_the_estimate_allows_for_steps_past_a_time_limit(ending):
+    gymnasium, world = gymnasium_world(lambda env, action: (1.0, env.np_random.random() < ending))
+    limited = gymnasium.wrappers.TimeLimit(world(), 20)
+    live = drmg.adapters.from_gymnasium(limited, horizon=math.inf, discount=0.95, reward_range=(0, 1))
+    estimate = drmg.learn(live, drmg.KL(0), steps=200, evidence=400).certificate.estimate
+    truth = 1 / (1 - 0.95 * (1 - ending))
+    assert estimate.low[0] < truth <= estimate.high[0] + 1e-9
+    assert estimate.values[0] == pytest.approx(truth, rel=0.05)

@@ -147,12 +147,27 @@ class LiveVector(LiveGymnasium):
     def copies(self) -> int:
         return int(self.env.count)
 
+    def reset(self, seed: int) -> Observation:
+        return self.reset_all([seed])[0]
+
+    def step(self, joint_action: Sequence[Label]) -> Observation:
+        self._steps += 1
+        return self.step_all([0], [joint_action])[0]
+
     def reset_all(self, seeds: Sequence[int]) -> list[Observation]:
-        return list(map(self._started, self.env.reset_all(seeds)[: len(seeds)]))
+        self._latest = self.env.reset_all(seeds)
+        return list(map(self._started, self._latest[: len(seeds)]))
 
     def step_all(self, going: Sequence[int], joint_actions: Sequence[Sequence[Label]]) -> list[Observation]:
-        results = self.env.step_all(dict(zip(going, map(self.env_action, joint_actions), strict=True)))
-        return [self._stepped(results[number]) for number in going]
+        chosen = dict(zip(going, joint_actions, strict=True))
+        every = [chosen[number] if number in chosen else self._idling(number) for number in range(self.copies)]
+        self._latest = self.env.step_all(list(map(self.env_action, every)))
+        return [self._stepped(self._latest[number]) for number in going]
+
+    def _idling(self, number: int) -> Sequence[Label]:
+        """A copy that is not in play cannot wait. It takes its first legal actions, and what follows is ignored."""
+        observation, *_, info = self._latest[number]
+        return [own[0] for own in self._legal(observation, info) or self.actions]
 
 
 def from_gymnasium(
@@ -196,7 +211,8 @@ def _time_limits(env: Any) -> list[object]:
     while isinstance(env, optional("gymnasium").Wrapper):
         limits.append(vars(env).get("_max_episode_steps"))
         env = env.env
-    return limits
+    copies = getattr(env.unwrapped, "envs", ()) if isinstance(env, VectorCopies) else ()
+    return limits + (_time_limits(copies[0]) if copies else [])
 
 
 def _name(env: Any) -> str:

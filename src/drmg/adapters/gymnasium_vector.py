@@ -27,20 +27,14 @@ class VectorCopies:
         observations, infos = self._envs.reset(seed=padded if separate else seeds[0])
         return list(zip(self._each(observations), self._infos(infos), strict=True))
 
-    def step_all(self, actions: dict[int, Any]) -> list[Any]:
-        """A copy whose episode is over cannot wait, so it takes any action, and the caller ignores what follows."""
-        filler = next(iter(actions.values()))
+    def step_all(self, actions: Sequence[Any]) -> list[Any]:
         utils = self._vector.utils
-        room = utils.create_empty_array(self.action_space, self.count)
-        batch = utils.concatenate(self.action_space, [actions.get(copy, filler) for copy in range(self.count)], room)
+        batch = utils.concatenate(self.action_space, actions, utils.create_empty_array(self.action_space, self.count))
         observations, *results, infos = self._envs.step(batch)
         return list(zip(self._each(observations), *results, self._infos(infos), strict=True))
 
     def reset(self, *, seed: int) -> Any:
         return self.reset_all([seed])[0]
-
-    def step(self, action: Any) -> Any:
-        return self.step_all({0: action})[0]
 
     def _each(self, observations: Any) -> Any:
         return self._vector.utils.iterate(self._envs.observation_space, observations)

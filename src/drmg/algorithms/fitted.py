@@ -18,7 +18,8 @@ from drmg.certificate.statement import Certificate
 from drmg.certificate.whole_episodes import has_dual
 from drmg.kernels.arrays import Flags, Floats, Ints
 from drmg.model.advice import NO_RANGE
-from drmg.model.errors import DrmgError, whole_number
+from drmg.model.errors import DrmgError, flag, whole_number
+from drmg.model.moved_mass import ROWS_OWN_REWARD
 from drmg.model.network_policy import NetworkPolicy
 from drmg.model.problem import Problem
 from drmg.model.vectors import JointActions, drawn_from
@@ -56,7 +57,7 @@ class _Fitting(Algorithm):
     equilibria = ("cce", "ce")
     shares_counts = None
 
-    def __init__(self, task: Task, network: Any, device: Any) -> None:
+    def __init__(self, task: Task, network: Any, device: Any, fixed_rewards: bool) -> None:
         super().__init__(task)
         optional("torch")
         if not task.ball.depends_on_values_alone:
@@ -66,6 +67,13 @@ class _Fitting(Algorithm):
         if network is not None and not callable(network):
             raise DrmgError("network must be a function from the number of inputs to a torch.nn.Module")
         task.ball.radii(task.problem.agents)
+        moved = task.problem.moved_rewards
+        if moved is not None and len(moved.next_state):
+            raise DrmgError(
+                "this game lists rewards for moves of probability 0, and a network that only plays cannot learn "
+                "those. Use the default learner or drmg.solve, or a ball that stays on the support"
+            )
+        self._fixed_rewards = flag("fixed_rewards", fixed_rewards) or moved is ROWS_OWN_REWARD
         self._network = network
         self._device = device
         self._joint_actions = JointActions(task.problem.actions)
@@ -74,7 +82,8 @@ class _Fitting(Algorithm):
     def _fitter_for(self, steps: Steps) -> Fitter:
         from drmg.neural.fitting import Fitter  # PyTorch is optional
 
-        self._fitter = self._fitter or Fitter(self.task, steps.state.shape[1], self._network, self._device, self.rng)
+        settings = self._network, self._device, self.rng, self._fixed_rewards
+        self._fitter = self._fitter or Fitter(self.task, steps.state.shape[1], *settings)
         return self._fitter
 
     @property
@@ -91,6 +100,7 @@ class Fitted(_Fitting):
         By default they take about a quarter as many steps as learning did. With 0, there is no evidence.
     network: a function from the number of inputs to a torch.nn.Module, which the critic gets its features from.
     device: where PyTorch works.
+    fixed_rewards: rewards depend on the state and the actions alone, so mass that a ball moves earns the step's own.
     """
 
     plans_by_budget = True
@@ -107,11 +117,13 @@ class Fitted(_Fitting):
         fixed_rewards: bool = False,
         return_range: Any = None,
     ) -> None:
-        super().__init__(task, network, device)
+        super().__init__(task, network, device, fixed_rewards)
         usual = _USUAL_STEPS if task.budget == NEVER else NEVER
         self._most_steps = usual if steps is None else whole_number("steps", steps, 1)
         self._evidence = None if evidence is None else whole_number("evidence", evidence)
-        self._facts = Facts(confidence, fixed_rewards=fixed_rewards, return_range=return_range)
+        if self._evidence == 1:
+            raise DrmgError("evidence must be 0, or at least 2 episodes")
+        self._facts = Facts(confidence, fixed_rewards=self._fixed_rewards, return_range=return_range)
         self._replay = _Replay()
         self._episodes = 0
         self._rounds = 0
@@ -227,14 +239,21 @@ class Fitted(_Fitting):
 
 
 class FittedOffline(_Fitting):
-    """rounds: how long to fit. `network` and `device` are those of the online learner."""
+    """rounds: how long to fit. `network`, `device` and `fixed_rewards` are those of the online learner."""
 
     access = "offline"
 
     def __init__(
-        self, task: Task, *, rounds: int = _ROUNDS, network: Any = None, device: Any = "cpu", seed: int = 0
+        self,
+        task: Task,
+        *,
+        rounds: int = _ROUNDS,
+        network: Any = None,
+        device: Any = "cpu",
+        fixed_rewards: bool = False,
+        seed: int = 0,
     ) -> None:
-        super().__init__(task, network, device)
+        super().__init__(task, network, device, fixed_rewards)
         self._rounds = whole_number("rounds", rounds, 1)
         self.rng = np.random.default_rng([whole_number("seed", seed), 1])
 

@@ -38,6 +38,19 @@ class Paths(NamedTuple):
         dropped = np.logical_or.accumulate(stops & (self.entry >= 0), axis=1)
         return Paths(np.where(dropped, -1, self.entry), self.whole & ~dropped[:, -1])
 
+    def carried_on(self, rng: np.random.Generator) -> "Paths":
+        """For estimates: one that stopped short goes on as a random episode that got further did, if any did."""
+        entry = self.entry.copy()
+        whole = self.whole.copy()
+        for step in np.unique((entry >= 0).sum(axis=1)[~whole]).tolist():
+            further = np.flatnonzero((entry[:, step : step + 1] >= 0).any(axis=1))
+            if len(further):
+                stopped = np.flatnonzero(~whole & (entry[:, step] < 0))
+                like = rng.choice(further, len(stopped))
+                entry[stopped, step:] = entry[like, step:]
+                whole[stopped] = whole[like]
+        return Paths(entry, whole)
+
 
 def own_paths(log: Log, policy: Policy | None) -> Paths:
     """The log's own episodes, once it is plausible that the policy played them. They stop where it is silent."""
@@ -62,6 +75,19 @@ def radii_along(paths: Paths, log: Log, ball: Ball) -> Floats:
     radii = np.zeros((*taken.shape, len(log.agents)))
     radii[taken] = np.reshape([ball.radius.at(log.agents, *each) for each in asked], (-1, len(log.agents)))[kind]
     return np.moveaxis(radii, 2, 0)
+
+
+def check_fixed_rewards(log: Log, rounding: Floats) -> None:
+    """Raises ContradictionError where one step, state and joint action paid different rewards."""
+    examples, kind = _kinds(log, np.arange(len(log.step)), ints(log.step))
+    differs = (np.abs(log.rewards - log.rewards[examples[kind]]) > rounding).any(axis=1)
+    if differs.any():
+        entry = int(differs.argmax())
+        raise ContradictionError(
+            f"the same actions in state {log.states[log.state[entry]]!r} paid both {log.rewards[entry].tolist()} and "
+            f"{log.rewards[examples[kind[entry]]].tolist()}, which contradicts ",
+            Argument("fixed_rewards", True),
+        )
 
 
 def _silent_steps(log: Log, policy: Policy) -> Flags:

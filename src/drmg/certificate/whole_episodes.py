@@ -90,15 +90,31 @@ class EpisodeBounds:
 
     def estimate(self, paths: Paths) -> Interval:
         """With no rows to go by, the robust value lies between the plain mean and what the dual tends to."""
-        paths = paths.part(np.flatnonzero(paths.whole)) if paths.whole.sum() > 1 else paths
-        count = len(paths.whole)
+        count = int(paths.whole.sum())
+        paths = paths.carried_on(np.random.default_rng([self.seed, 10]))
+        count = count if paths.whole.all() else len(paths.whole)
         errors = stdtrit(max(count - 1, 1), (1 + self.facts.confidence) / 2) / math.sqrt(max(count - 1, 1))
         figures = []
         for bet, sample in zip(self._bets(paths, 100 * count), self._samples(paths), strict=True):
             losses = bet.dual.losses(sample)
             highest = sample.returns.mean() + errors * sample.returns.std()
             figures.append([bet.dual.value(losses.mean() + more * losses.std()) for more in (0, errors)] + [highest])
-        return Interval(*np.transpose(figures))
+        likely, most = self._unseen(paths)
+        values, low, high = np.transpose(figures)
+        return Interval(values + likely, low, high + most)
+
+    def _unseen(self, paths: Paths) -> Floats:
+        """(2, agents): what steps past the longest episode add to the least that they can pay, likely and at most."""
+        problem = self.problem
+        taken = paths.entry[paths.entry >= 0]
+        if paths.whole.all() or not len(taken):
+            return np.zeros((2, len(problem.agents)))
+        seen = int((paths.entry >= 0).sum(axis=1).max())
+        weights = problem.discount ** np.arange(seen, problem.horizon)
+        going_on = (1 - self.log.ended[taken].mean()) ** np.arange(len(weights))
+        least, most = weights.sum() * problem.player_range(with_zero=True)
+        likely = (weights * going_on).sum() * self.log.rewards[taken].mean(axis=0)
+        return np.asarray((1 - paths.whole.mean()) * (np.array([likely, most]) - least))
 
     @property
     def _budget(self) -> float:

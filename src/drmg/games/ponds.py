@@ -39,9 +39,11 @@ def ponds(grid: int = 0, horizon: Any = 10) -> MarkovGame | Simulator:
     if whole_number("grid", grid, 0, 61):
         return _on_a_grid(whole_number("grid", grid, 6), horizon)
     actions = dict.fromkeys(FARMS, ACTIONS)
-    return Simulator.from_function(
+    lake = Simulator.from_function(
         _step, initial=START, actions=actions, horizon=horizon, terminal=[DEAD], reward_range=REWARD_RANGE
     )
+    lake.fixed_rewards = True
+    return lake
 
 
 def _means_and_rewards(stocks: Any, joint: tuple[str, ...]) -> tuple[list[Any], list[Any]]:

@@ -68,12 +68,10 @@ def rounding_of(reward_range: Floats) -> Floats:
 def listed_rewards(rewards: Any, agents: Sequence[str]) -> list[float]:
     """One reward an agent, from a list, a mapping by name, or one number for a lone agent."""
     try:
-        if isinstance(rewards, float | int):
-            paid = [float(rewards)]
-        elif isinstance(rewards, tuple | list) or not isinstance(rewards, Mapping):  # the second test is slow
-            paid = list(map(float, rewards if hasattr(rewards, "__iter__") else [rewards]))
-        else:
-            paid = [float(rewards[agent]) for agent in agents]
+        # Asking whether something is a Mapping is slow, so the usual types go first.
+        named = not isinstance(rewards, (float, int, tuple, list)) and isinstance(rewards, Mapping)
+        listed: Any = [rewards[agent] for agent in agents] if named else rewards
+        paid = list(map(float, listed)) if hasattr(listed, "__iter__") else [float(listed)]
     except (KeyError, TypeError, ValueError):
         paid = []
     if len(paid) != len(agents) or not math.isfinite(sum(paid)):

@@ -22,6 +22,7 @@ class Steppable(Protocol):
     horizon: int
     discount: float
     reward_range: Floats | None
+    fixed_rewards: bool
 
     @property
     def actions(self) -> Legal: ...

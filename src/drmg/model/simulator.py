@@ -56,6 +56,8 @@ class Simulator:
 
     reward_range: Floats | None  # (2, agents), if it was declared
 
+    fixed_rewards = False  # whether rewards are known to depend on the state and the actions alone
+
     def __init__(
         self,
         function: Callable[..., tuple[ArrayLike, ArrayLike]],

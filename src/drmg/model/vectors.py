@@ -1,8 +1,10 @@
 """States as vectors of numbers, and joint actions as numbers, for learners that generalise between states."""
 
+import ast
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, is_dataclass
 from functools import lru_cache
 from typing import Any
@@ -27,6 +29,10 @@ def numbers_in(state: Any) -> list[float]:
         return list(state.ravel().tolist())
     if isinstance(state, int | float):
         return [state]
+    if isinstance(state, str) and state.startswith(("{'", '{"')):
+        # A dictionary written to a file keeps the order in which it was built, and its numbers must go by key.
+        with suppress(ValueError, SyntaxError):
+            state = ast.literal_eval(state)
     if isinstance(state, str):
         return [float({"True": 1, "False": 0}.get(word, word)) for word in _NUMBER.findall(state)]
     if isinstance(state, Mapping):

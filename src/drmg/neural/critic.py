@@ -48,10 +48,12 @@ class Critic(nn.Module):
         return bool(self.radii.any()) and not self.deterministic
 
     @torch.no_grad()
-    def q_values(self, inputs: Tensor, floors: Floats, choices: Tensor | None = None) -> tuple[Floats, Floats]:
+    def q_values(
+        self, inputs: Tensor, floors: tuple[Floats, Floats], choices: Tensor | None = None
+    ) -> tuple[Floats, Floats]:
         """The robust Q-values (states, agents, joint actions), and the plain means.
 
-        `floors` (states, agents) is the discounted value of the worst next state.
+        Moved mass earns the less of the `floors` (states, agents): the first with the row's own reward, or the second.
         """
         features = self.trunk(inputs)
         centre, spread = (_array(each).astype(float)[:, None] for each in (self.centre, self.spread))
@@ -62,9 +64,8 @@ class Critic(nn.Module):
         shapes = np.zeros((len(self.radii), len(_CHANCES), means[:, 0].size), np.float32)
         if self._has_shape:
             shapes = _array(self.shapes(features, choices).transpose(0, 1)).reshape(shapes.shape)
-        moved = (floors[..., None] - means) / np.maximum(spread, 1e-300)
-        if self._moves_mass:
-            moved += _array(self.rewards(features, choices))
+        state, landing = ((each[..., None] - means) / np.maximum(spread, 1e-300) for each in floors)
+        moved = np.minimum(state + _array(self.rewards(features, choices)), landing) if self._moves_mass else state
         robust = means.copy()
         for agent in np.flatnonzero(self.radii):
             # The mean is fitted better than the quantiles are, so only their shape counts.
@@ -86,11 +87,12 @@ class Critic(nn.Module):
         self.centre.copy_(centre)
         self.spread.copy_(spread)
 
-    def loss(self, inputs: Tensor, choices: Tensor, targets: Tensor, rewards: Tensor) -> Tensor:
+    def loss(self, inputs: Tensor, choices: Tensor, targets: Tensor, later: Tensor, rewards: Tensor) -> Tensor:
+        """`later` corrects the means alone, since the ball acts on one step's luck."""
         unit = torch.where(self.spread > 0, self.spread, 1.0)
         features = self.trunk(inputs)
         errors = (targets - self.centre) / unit - self.means(features, choices)[..., 0]
-        loss: Tensor = errors.square().mean()
+        loss: Tensor = (errors + later / unit).square().mean()
         if self._moves_mass:
             loss = loss + (rewards / unit - self.rewards(features, choices)[..., 0]).square().mean()
         if self._has_shape:

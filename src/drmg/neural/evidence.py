@@ -11,6 +11,7 @@ from drmg.certificate.logged import Question
 from drmg.certificate.standing import FRESH_PLAY
 from drmg.certificate.statement import Certificate
 from drmg.kernels.arrays import Flags, Floats, Ints, floats
+from drmg.model.environment import usual_length
 from drmg.model.vectors import drawn_from
 from drmg.neural.fitting import Deviators, Fitter
 from drmg.training.algorithm import Task
@@ -50,7 +51,9 @@ class Trial:
         # Episodes alone leave a range for the robust value, and the critic suggests where in it that lies.
         estimate = proof.estimate
         assert estimate is not None
-        likeliest = np.clip(self._worth.mean(axis=0), estimate.low, estimate.high)
+        last = self._steps.terminated | (self._steps.step + 1 == usual_length(problem.horizon, problem.discount))
+        whole = last.sum() == len(self._worth)  # an episode that was cut short has a sum that is too small
+        likeliest = np.clip(self._worth.mean(axis=0), estimate.low, estimate.high) if whole else estimate.values
         conditions = (*problem.conditions, *proof.conditions)
         return replace(proof, conditions=conditions, estimator=replace(estimate, values=likeliest))
 

@@ -18,8 +18,9 @@ from drmg.model.errors import DrmgError, real_number
 from drmg.model.network_policy import CLOCK, NetworkPolicy, Scaling
 from drmg.model.vectors import JointActions
 from drmg.neural.critic import Critic
-from drmg.neural.long_waits import drawn_for_replay, hurried_discount, is_long
-from drmg.neural.networks import Actor, Trunk, plain_trunk
+from drmg.neural.floors import Floors
+from drmg.neural.long_waits import drawn_for_replay, hurried_discount, is_long, later_errors
+from drmg.neural.networks import Actor, Trunk, normalised_trunk, plain_trunk
 from drmg.neural.stages import against, equilibria
 from drmg.training.algorithm import Memory, Task
 from drmg.training.steps import Steps
@@ -28,7 +29,7 @@ _UPDATES = 8
 _BATCH = 256
 _RATE = 2e-3
 # Over a long horizon, this share of an action's advantage is added to its target.
-_WIDENING = 0.5
+_WIDENING = 0.7
 # From a log, an agent takes no action that the logger took this much less often than its favourite there.
 _UNUSUAL = 0.05
 _HABIT_UPDATES = 500
@@ -43,13 +44,16 @@ class _Stages(NamedTuple):
     inputs: Tensor
     allowed: Tensor  # (states, joint actions): the legal ones
     q_values: Floats  # (states, agents, joint actions)
+    means: Floats  # the same at radius 0 for one step
     acting: Floats  # (states, joint actions): the actor's play
 
 
 class Fitter:
     """It holds the networks. `steps` are all the data so far."""
 
-    def __init__(self, task: Task, size: int, trunk: Trunk | None, device: Any, rng: np.random.Generator) -> None:
+    def __init__(
+        self, task: Task, size: int, trunk: Trunk | None, device: Any, rng: np.random.Generator, fixed_rewards: bool
+    ) -> None:
         problem = self._problem = task.problem
         self._task = task
         self._rng = rng
@@ -58,14 +62,17 @@ class Fitter:
         self.masked = False
         self._habits: Actor | None = None
         self._discount = problem.discount
-        self._lowest = np.zeros(len(problem.agents))  # the worst state's value, for each step that is left
+        self._fixed_rewards = fixed_rewards
+        self._floors = Floors.unknown(len(problem.agents))
+        # Normalised layers learn faster, but over a long horizon they blur the slight differences that matter.
+        trunk = trunk or (plain_trunk if is_long(problem) else normalised_trunk)
         try:
             self._device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError, TypeError) as error:
             raise DrmgError(f"PyTorch cannot use the device {device!r}: {error}") from None
         with self._seeded():
             radii = task.ball.radii(problem.agents)
-            self.critic = Critic(trunk or plain_trunk, size + CLOCK, self.joint_actions, task.ball, radii)
+            self.critic = Critic(trunk, size + CLOCK, self.joint_actions, task.ball, radii)
             self._start(Actor(size + CLOCK, self.joint_actions))
 
     def _start(self, actor: Actor) -> None:
@@ -107,31 +114,40 @@ class Fitter:
         self.masked = not steps.mask.all()
         starts = np.flatnonzero(steps.step == 0)
         paid = np.array([steps.rewards.min(axis=0), steps.rewards.max(axis=0)])
-        may_end = bool(steps.terminated.any())
-        span = np.array([np.minimum(paid[0], 0), np.maximum(paid[1], 0)]) if may_end else paid
+        ending = steps.rewards[steps.terminated].min(axis=0) if steps.terminated.any() else None
+        deterministic = self.critic.deterministic
         with self._seeded():
             for _ in range(rounds):
-                sample = drawn_for_replay(steps, _UPDATES * _BATCH, self._rng, deterministic=self.critic.deterministic)
+                sample = drawn_for_replay(
+                    self._problem, steps, _UPDATES * _BATCH, self._rng, deterministic=deterministic
+                )
                 first = steps.where(self._rng.choice(starts, _BATCH // 2)) if len(starts) else sample.where(slice(1))
-                self._round(sample, first, span, may_end)
+                self._round(sample, first, paid, ending)
 
-    def _round(self, sample: Steps, first: Steps, span: Floats, may_end: bool) -> None:
+    def _round(self, sample: Steps, first: Steps, paid: Floats, ending: Floats | None) -> None:
+        """`paid` holds the lowest and highest rewards, and `ending` the lowest on entering a terminal state, if any."""
         going = ~sample.terminated & (sample.step + 1 < self._problem.horizon)
         # The actor learns in the next states, whose stages are solved anyway, and in some first ones.
         at = np.append(sample.step[going] + 1, first.step)
         vectors = np.vstack([sample.next_state[going], first.state])
         stages = self._stages(at, vectors, np.vstack([sample.next_mask[going], first.mask]))
         lasting = self._lasting_from(at)[:, None]
-        values = np.clip(self._values(stages), lasting * span[0], lasting * span[1])
-        self._lowest = np.minimum((values / lasting).min(axis=0), 0 if may_end else np.inf)
+        low, high = paid if ending is None else (np.minimum(paid[0], 0), np.maximum(paid[1], 0))
+        values = np.clip(self._values(stages), lasting * low, lasting * high)
+        # No reward leads into a first state, so it gets the highest.
+        entering = np.vstack([sample.rewards[going], np.tile(paid[1], (len(first.step), 1))])
+        self._floors = Floors.among(entering, values / lasting, self._discount * lasting.mean(), paid[0], ending)
         targets = sample.rewards.copy()
         targets[going] += self._discount * values[: going.sum()]
+        later = np.zeros_like(targets)
         if is_long(self._problem):
             # One action then matters less than the critic errs. This widens all of an agent's gaps in a state alike,
             # which changes no equilibrium and no value (advantage learning).
             now = self._stages(sample.step, sample.state, sample.mask)
-            targets += _WIDENING * (now.q_values[np.arange(len(targets)), :, sample.choice] - self._values(now))
-        self._descend(sample, self._tensor(targets), stages.inputs, stages.allowed, self._tensor(self._play(stages)))
+            taken = np.arange(len(targets)), slice(None), sample.choice
+            targets += _WIDENING * (now.q_values[taken] - self._values(now))
+            later = later_errors(sample, targets - now.means[taken], self._discount)
+        self._descend(sample, targets, later, stages)
 
     @torch.no_grad()
     def _stages(self, at: Ints, vectors: Floats, masks: Flags) -> _Stages:
@@ -141,7 +157,7 @@ class Fitter:
             masks = _usual_actions(self._habits(inputs, allowed).exp().cpu().numpy(), self.joint_actions)
             usual = self._tensor(self.joint_actions.allowed(masks))
         acting = self._actor(inputs, usual).exp().cpu().numpy()
-        return _Stages(at, vectors, masks, inputs, allowed, self.critic.q_values(inputs, self._floors(at))[0], acting)
+        return _Stages(at, vectors, masks, inputs, allowed, *self.critic.q_values(inputs, self._floors_at(at)), acting)
 
     def _play(self, stages: _Stages) -> Floats:
         """What the actor should imitate."""
@@ -151,14 +167,17 @@ class Fitter:
         """Of the actor's own play. An equilibrium's would feed on the errors of the Q-values that it was chosen by."""
         return floats(np.einsum("sij,sj->si", stages.q_values, stages.acting))
 
-    def _descend(self, sample: Steps, targets: Tensor, inputs: Tensor, allowed: Tensor, play: Tensor) -> None:
-        self.critic.follow(targets)
-        given = self._tensor(self.scaling.inputs(sample.step, sample.state)), self._tensor(sample.choice), targets
-        batches = zip(*(torch.split(part, _BATCH) for part in (*given, self._tensor(sample.rewards))), strict=True)
+    def _descend(self, sample: Steps, targets: Floats, later: Floats, stages: _Stages) -> None:
+        self.critic.follow(self._tensor(targets + later))
+        given = self.scaling.inputs(sample.step, sample.state), sample.choice, targets, later, sample.rewards
+        order = self._rng.permutation(len(targets))  # the steps of a stretch are much alike
+        batches = zip(*(torch.split(self._tensor(part[order]), _BATCH) for part in given), strict=True)
+        inputs = stages.inputs
+        play = self._tensor(self._play(stages))
         self._networks.train()
         for update, batch in enumerate(batches):
             own = slice(update % len(inputs), None, _UPDATES)
-            chances = self._actor(inputs[own], allowed[own])
+            chances = self._actor(inputs[own], stages.allowed[own])
             self._optimizer.zero_grad()
             (self.critic.loss(*batch) - (play[own] * chances).sum(dim=1).mean()).backward()
             self._optimizer.step()
@@ -170,12 +189,14 @@ class Fitter:
         for first in range(0, len(steps.step), 4096):
             part = steps.where(slice(first, first + 4096))
             inputs = self._tensor(self.scaling.inputs(part.step, part.state))
-            robust, means = self.critic.q_values(inputs, self._floors(part.step), self._tensor(part.choice))
+            robust, means = self.critic.q_values(inputs, self._floors_at(part.step), self._tensor(part.choice))
             parts.append((means - robust)[..., 0])
         return np.concatenate(parts)
 
-    def _floors(self, at: Ints) -> Floats:
-        return floats(self._discount * self._lasting_from(at + 1)[:, None] * self._lowest)
+    def _floors_at(self, at: Ints) -> tuple[Floats, Floats]:
+        lasting = self._discount * self._lasting_from(at + 1)
+        state = self._floors.worst_state(lasting)
+        return state, np.full(state.shape, np.inf) if self._fixed_rewards else self._floors.worst_landing(lasting)
 
     def _lasting_from(self, at: Ints) -> Floats:
         lasting = steps_to_come(self._discount, self._problem.horizon)
@@ -203,7 +224,7 @@ class Fitter:
             "optimizer": {str(number): _arrays(state) for number, state in states.items()},
             "centre": self.scaling.centre,
             "spread": self.scaling.spread,
-            "lowest": self._lowest,
+            "floors": self._floors._asdict(),
             "masked": self.masked,
             "discount": self._discount,
             "deterministic": self.critic.deterministic,
@@ -222,7 +243,9 @@ class Fitter:
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
         centre, spread = (array_in(saved, name, float, self.scaling.centre.shape) for name in ("centre", "spread"))
         self.scaling = self.scaling._replace(centre=centre, spread=spread)
-        self._lowest = array_in(saved, "lowest", float, self._lowest.shape)
+        self._floors = Floors._make(
+            array_in(saved["floors"], name, float, each.shape) for name, each in self._floors._asdict().items()
+        )
         self.masked = bool(saved["masked"])
         self._discount = real_number("discount", saved["discount"], 0.0, 1.0)
         self.critic.deterministic = bool(saved["deterministic"])

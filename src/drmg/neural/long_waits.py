@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drmg.kernels.arrays import Ints
+from drmg.kernels.arrays import Floats, Ints
 from drmg.model.problem import Problem
 from drmg.training.steps import Steps
 
@@ -15,6 +15,9 @@ _RARE = 0.2
 _WAITS_AHEAD = 2
 _WAITS_AHEAD_UNDER_LUCK = 5
 _STEPS_BEFORE = 3.3
+# Steps are replayed in stretches of this many, and a later step's error counts for this share less with each step.
+_STRETCH = 16
+_TRACE = 0.95
 
 
 def is_long(problem: Problem) -> bool:
@@ -35,13 +38,36 @@ def hurried_discount(problem: Problem, steps: Steps, *, deterministic: bool) -> 
     return min(problem.discount, float(np.clip(1 - 1 / ahead, _STRONGEST, _MILDEST)))
 
 
-def drawn_for_replay(steps: Steps, count: int, rng: np.random.Generator, *, deterministic: bool) -> Steps:
-    """Half come from just before a rare prize, unless picking steps by their outcomes would misstate some chance."""
+def drawn_for_replay(
+    problem: Problem, steps: Steps, count: int, rng: np.random.Generator, *, deterministic: bool
+) -> Steps:
+    """Where prizes are rare, half come from just before one, unless that would misstate some chance.
+
+    Otherwise, over a long horizon, they come in stretches, along which `later_errors` can look ahead.
+    """
+    prizes = _rare_prizes(steps)
+    if is_long(problem) and not len(prizes):
+        firsts = rng.integers(len(steps.step), size=count // _STRETCH)
+        return steps.where((firsts[:, None] + np.arange(_STRETCH)).ravel() % len(steps.step))
     drawn = rng.integers(len(steps.step), size=count)
-    if deterministic and len(prizes := _rare_prizes(steps)):
+    if deterministic and len(prizes):
         near = rng.choice(prizes, len(drawn[::2]))
         drawn[::2] = near - np.minimum(rng.geometric(1 / _STEPS_BEFORE, len(near)) - 1, steps.step[near])
     return steps.where(drawn)
+
+
+def later_errors(sample: Steps, errors: Floats, discount: float) -> Floats:
+    """(steps, agents): the fading sum of the critic's errors at the steps that follow each in its stretch.
+
+    Added to a target, it carries news back many steps in one round, as in Q(λ). Its mean is 0 once the critic is right.
+    """
+    episode, step = (part.reshape(-1, _STRETCH) for part in (sample.episode, sample.step))
+    goes_on = (np.diff(episode) == 0) & (np.diff(step) == 1)
+    errors = errors.reshape(*step.shape, -1)
+    later = np.zeros_like(errors)
+    for place in reversed(range(_STRETCH - 1)):
+        later[:, place] = _TRACE * discount * goes_on[:, place, None] * (errors[:, place + 1] + later[:, place + 1])
+    return later.reshape(len(sample.step), -1)
 
 
 def _rare_prizes(steps: Steps) -> Ints:

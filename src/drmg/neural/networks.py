@@ -22,6 +22,11 @@ def plain_trunk(inputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
 
 
+def normalised_trunk(inputs: int) -> nn.Module:
+    layers = ((nn.Linear(width, WIDTH), nn.LayerNorm(WIDTH), nn.ReLU()) for width in (inputs, WIDTH))
+    return nn.Sequential(*(part for layer in layers for part in layer))
+
+
 def features_of(trunk: object, inputs: int) -> int:
     """How many a user's network gives."""
     features = trunk(torch.zeros(2, inputs)) if isinstance(trunk, nn.Module) else None

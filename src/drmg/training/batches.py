@@ -14,6 +14,7 @@ from drmg.model.environment import Environment, Observation, listed_rewards, rou
 from drmg.model.errors import Argument, ContradictionError, DrmgError, whole_number
 from drmg.model.game import MarkovGame
 from drmg.model.game_environment import GameEnvironment
+from drmg.model.moved_mass import ROWS_OWN_REWARD
 from drmg.model.policy import JointAction
 from drmg.model.problem import Problem
 from drmg.model.simulated import SimulatedEnvironment
@@ -25,6 +26,7 @@ from drmg.training.luck import LuckWatch
 from drmg.training.run import Run
 from drmg.training.sources import Handle, Source, game_terms, source_behind
 from drmg.training.steps import Steps, steps_from
+from drmg.uncertainty.ball import Ball
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,14 +75,17 @@ class Copies:
 class BatchSource(Source):
     kind = "vectors"
 
-    def __init__(self, game: MarkovGame | Environment, seed: int, *, judge: bool = False) -> None:
+    def __init__(self, game: MarkovGame | Environment, ball: Ball, seed: int, *, judge: bool = False) -> None:
         self._game = game if isinstance(game, MarkovGame) else None
         environment: Any = GameEnvironment(game) if isinstance(game, MarkovGame) else with_vectors(game)
         super().__init__(
             Problem.of_environment(environment), np.random.default_rng(seed), self._game if judge else None
         )
         if self._game is not None:
-            self.problem = replace(self.problem, conditions=Problem.of_game(self._game).conditions)
+            told = Problem.of_game(self._game, ball.moved_rewards_in(self._game))
+            self.problem = replace(self.problem, conditions=told.conditions, moved_rewards=told.moved_rewards)
+        elif isinstance(environment, SimulatedEnvironment) and environment.simulator.fixed_rewards:
+            self.problem = replace(self.problem, moved_rewards=ROWS_OWN_REWARD)
         self.live = self._game is None
         self.luck = LuckWatch(environment)
         self.joint_actions = JointActions(self.problem.actions)
@@ -89,6 +94,8 @@ class BatchSource(Source):
             self._copies = Copies([environment, *(copy.copy(environment) for _ in range(_SIMULATED_COPIES - 1))])
         else:
             self._copies = environment if hasattr(environment, "step_all") else Copies([self._checked])
+        # No check can tell whether a vector environment's copies share their luck, so a guarantee rests on one copy.
+        self._independent = self._copies if isinstance(self._copies, Copies) else Copies([self._checked])
         self._seed = seed
         self._skipped = 0
         self._size: int | None = None
@@ -101,7 +108,7 @@ class BatchSource(Source):
         count = min(most, self.most - self.episodes, self._copies.copies)
         first = len(self._taken)
         try:
-            self._play(choose, self.episodes, count, self._skipped, self._taken)
+            self._play(self._copies, choose, self.episodes, count, self._skipped, self._taken)
         finally:  # the steps of an episode that was cut short count too
             self.episodes += count
             self.samples += sum(len(part.step) for part in self._taken[first:])
@@ -109,15 +116,17 @@ class BatchSource(Source):
 
     def trial(self, choose: Choose, episodes: int) -> Steps:
         taken: list[Steps] = []
-        for first in range(0, episodes, self._copies.copies):
-            self._play(choose, first, min(self._copies.copies, episodes - first), SEEDS_AHEAD + self._skipped, taken)
+        copies = self._independent
+        for first in range(0, episodes, copies.copies):
+            self._play(copies, choose, first, min(copies.copies, episodes - first), SEEDS_AHEAD + self._skipped, taken)
+        self._checked.conclude()
         return Steps.joined(taken)
 
-    def _play(self, choose: Choose, first: int, count: int, skipped: int, taken: list[Steps]) -> None:
+    def _play(self, copies: Copies, choose: Choose, first: int, count: int, skipped: int, taken: list[Steps]) -> None:
         problem = self.problem
         seeds = [episode_seed(self._seed, skipped + first + k) for k in range(count)]
         self.luck.before_reset()
-        seen = self._copies.reset_all(seeds)
+        seen = copies.reset_all(seeds)
         if any(each.terminated for each in seen):
             raise DrmgError("an episode began in a terminal state, and then there is nothing to learn from")
         going = list(range(count))
@@ -126,7 +135,7 @@ class BatchSource(Source):
         before = len(taken)
         for step in range(usual_length(problem.horizon, problem.discount)):
             choices = choose(step, states, masks)
-            seen = self._copies.step_all(going, [self.joint_actions.labels[choice] for choice in choices.tolist()])
+            seen = copies.step_all(going, [self.joint_actions.labels[choice] for choice in choices.tolist()])
             rewards = np.array([listed_rewards(each.rewards, problem.agents) for each in seen])
             ended = np.array([bool(each.terminated) for each in seen])
             following = self._described(seen)

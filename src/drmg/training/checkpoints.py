@@ -67,6 +67,11 @@ def run_to_resume(resume: Run | FilePath, terms: Terms, algorithm: Algorithm, so
         earlier = _from_format_1(earlier, terms, source)
     changed = [name for name in terms | earlier if earlier.get(name, "None") != terms.get(name, "None")]
     if run.stopped == "contradiction":
+        if algorithm.takes_vectors:
+            raise DrmgError(
+                "cannot resume: the data contradicted an assumption. Mend it and start anew, or give run.policy as it "
+                "stands to drmg.certify"
+            )
         if run.log is not None:
             raise DrmgError(
                 "cannot resume: the data contradicted an assumption; mend it, and start anew with ", Argument("log")

@@ -141,7 +141,7 @@ def learn(
     if kind.needs_draws:
         source = draw_source(opened, ball, seed, judge=judge)
     elif kind.takes_vectors and isinstance(opened, MarkovGame | Environment):
-        source = BatchSource(opened, seed, judge=judge)
+        source = BatchSource(opened, ball, seed, judge=judge)
     elif workers is not None:
         source = ParallelEpisodes(opened, seed, game, workers)
     else:

@@ -152,6 +152,8 @@ class RunLoop:
                 error = failure
         policy = self._latest.policy if self._latest else None
         with suppress(DrmgError):
+            # A network's weights stand whatever was declared, so its newest policy is sound.
+            policy = self._algorithm.result().policy if self._algorithm.takes_vectors else policy
             policy = policy or self._algorithm.fallback_policy() or self._source.fallback_policy()
         if policy is None:
             return None
