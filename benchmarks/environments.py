@@ -1,6 +1,5 @@
-"""The adapters' targets: speed on OpenSpiel's soccer, live learning on lbforaging, and live certificates.
+"""The adapters: OpenSpiel's soccer, live learning in Gymnasium, and live certificates.
 
-Run `python benchmarks/environments.py [soccer] [foraging] [certificates]`. It prints a Markdown table.
 It needs the `test-all` and `peers` extras.
 """
 
@@ -13,9 +12,11 @@ import time
 from unittest import mock
 
 import numpy as np
+from common import fastest, heading, line, run_parts
 
 import drmg
 from drmg.adapters import from_gymnasium, from_openspiel, from_pettingzoo, to_pettingzoo
+from drmg.training.episodes import episode_seed
 
 SOCCER_HORIZON = 10
 SOCCER_VALUE = 0.43638483
@@ -45,14 +46,32 @@ def soccer():
     values, game = ours()  # This first call also loads the compiled kernels.
     seconds = statistics.median(cpu_seconds(ours)[0] for _ in range(5))
     theirs, sweeps = openspiel_sweeps(source, len(game.states) - len(game.terminal))
-    exact = np.allclose(values, [-SOCCER_VALUE, SOCCER_VALUE], rtol=0, atol=1e-8)
-    yield "Soccer, H = 10: values at the two starts", f"{values[0]:.8f}, {values[1]:.8f}", f"∓{SOCCER_VALUE}", exact
-    yield (
-        f"Soccer: tabulate, check the key and solve, against {sweeps:g} sweeps of OpenSpiel's value iteration",
-        f"{seconds:.2f} s against {theirs:.0f} s: {theirs / seconds:.0f}×",
-        "100×",
-        theirs >= 100 * seconds,
-    )
+    assert np.allclose(values, [-SOCCER_VALUE, SOCCER_VALUE], rtol=0, atol=1e-8)
+    heading("Soccer, H = 10", "Seconds")
+    line(f"{sweeps:g} sweeps of OpenSpiel's value iteration", theirs)
+    line("`from_openspiel` and `solve`", seconds)
+
+
+def frozen_lake():
+    """Alone, the environment is given the same actions, episode by episode, and is seeded at each reset too."""
+    import gymnasium
+
+    heading("Environment", "Episodes", "Stepping alone, µs a step", "`learn`, µs a step", "Ratio")
+    for name, horizon, episodes in (("4x4", 20, 3000), ("4x4", 20, 30_000), ("8x8", 100, 3000), ("8x8", 100, 20_000)):
+        env = gymnasium.make("FrozenLake-v1", map_name=name)
+        live = from_gymnasium(env, horizon=horizon, reward_range=(0, 1), live=True)
+        learn = functools.partial(drmg.learn, live, drmg.TV(0.05), episodes=episodes)
+        log = learn().log
+        played = log.groupby("episode").action_agent.agg(list).tolist()
+
+        def step_alone(env=env, played=played):
+            for episode, actions in enumerate(played):
+                env.reset(seed=episode_seed(0, episode))
+                for action in actions:
+                    env.step(action)
+
+        alone, learning = np.array(fastest(step_alone, learn, repeats=1)) * 1e6 / len(log)
+        line(f"FrozenLake {name}, H = {horizon}", episodes, alone, learning, learning / alone)
 
 
 def openspiel_sweeps(source, states):
@@ -111,13 +130,8 @@ def foraging():
             earned += sum(rewards)
             if terminated:
                 break
-    yield (
-        f"lbforaging 3×3, TV 0.05, {run.episodes:,} live episodes ({seconds:.0f} s): "
-        f"mean return in {FRESH_EPISODES:,} fresh ones",
-        f"{earned / FRESH_EPISODES:.3f} of a possible {best / FRESH_EPISODES:.3f}: {earned / best:.1%}",
-        "95%",
-        earned >= 0.95 * best,
-    )
+    heading("Task", "Live episodes", "Seconds", f"Mean return in {FRESH_EPISODES:,} fresh ones", "The most possible")
+    line("lbforaging 3×3, TV(0.05)", run.episodes, seconds, earned / FRESH_EPISODES, best / FRESH_EPISODES)
 
 
 def live_checkpoints(game, ball, seed):
@@ -144,6 +158,7 @@ def certificates():
         ("random:states=4,actions=2x2,horizon=3,terminal=true", drmg.KL(0.1)),
         ("intersection", drmg.TV(0.05)),
     ]
+    heading("Live game", "Runs ever false", "Checkpoints", "Median final certificate", "True gap")
     for name, ball in cases:
         game = drmg.load_game(name)
         failed = 0
@@ -157,22 +172,8 @@ def certificates():
             failed = failed + (not all(valid))
             checked = checked + len(valid)
             last.append((certificate.gap, truth.gap))
-        bound, gap = np.median(last, axis=0)
-        yield (
-            f"Live certificates on `{name}`, {ball!r}: runs with any wrong checkpoint",
-            f"{failed} of {SEEDS} ({checked} checkpoints; median final bound {bound:.3g}, true gap {gap:.3g})",
-            "at most 5%",
-            failed <= 0.05 * SEEDS,
-        )
-
-
-def main():
-    parts = {part.__name__: part for part in (soccer, foraging, certificates)}
-    print("| Check | Measured (CPU time) | Target | Met |\n|---|---|---|---|")
-    for name in sys.argv[1:] or parts:
-        for check, measured, target, met in parts[name]():
-            print(f"| {check} | {measured} | {target} | {'yes' if met else 'no'} |", flush=True)
+        line(f"`{name}`, {ball!r}", f"{failed} of {SEEDS}", checked, *np.median(last, axis=0))
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(soccer, frozen_lake, foraging, certificates)

@@ -34,7 +34,7 @@ def ponds():
         others = [100 * each.gap / each.values.min() for each in (drmg.evaluate(grid, own, ball) for own in plain)]
         found, shares = [], []
         for seed in SEEDS:
-            run, seconds = timed(world, ball, seed=seed, fixed_rewards=True)
+            run, seconds = timed(world, ball, seed=seed)
             truth = drmg.evaluate(grid, run.policy, ball)
             gains = np.array([truth.gap, run.gains_found.values.max()]) / truth.values.min()
             found.append([*(100 * gains), 100 * (truth.values / best).min(), seconds])
@@ -43,6 +43,37 @@ def ponds():
                 shares.append(proof.values / truth.values)
         false = f"{(np.max(shares, axis=1) > 1).sum()} of {len(shares)}"
         line(repr(ball), *others, *np.median(found, axis=0), 100 * np.median(np.min(shares, axis=1)), false)
+
+
+def from_a_log():
+    """The plain way rounds the stocks, counts the outcomes, and solves that table."""
+    world, grid, ball = drmg.load_game("ponds"), drmg.load_game("ponds", grid=31), drmg.KL(0.1)
+    terms = {"horizon": world.horizon, "reward_range": (0, 1)}
+    best = drmg.solve(grid, ball).values
+
+    class Rounded(drmg.Policy):
+        def __init__(self, table):
+            self.table, self.horizon, self.agents = table, table.horizon, table.agents
+
+        def play_at(self, step, state):
+            return self.table.distribution(step, cell(state), default=("feed", "feed"))
+
+    def cell(stocks):
+        return None if stocks is None else tuple(round(8 * stock) for stock in stocks)
+
+    heading("Episodes of random play", "Learner", "Gap, % of the best value", "Values, % of the best")
+    for episodes in (300, 3000):
+        found = {"Fitted": [], "Rounded to 9 × 9, counted and solved": []}
+        for seed in range(3):
+            log = drmg.play(world, episodes=episodes, seed=seed)
+            rounded = log.assign(state=log.state.map(cell), next_state=log.next_state.map(cell))
+            counted = drmg.MarkovGame.from_log(rounded, horizon=world.horizon, noisy_rewards=True)
+            policies = drmg.learn_offline(log, ball, **terms).policy, Rounded(drmg.solve(counted, ball).policy)
+            for figures, policy in zip(found.values(), policies, strict=True):
+                truth = drmg.evaluate(grid, policy, ball)
+                figures.append([100 * truth.gap / best.min(), 100 * (truth.values / best).min()])
+        for name, figures in found.items():
+            line(episodes, name, *np.median(figures, axis=0))
 
 
 def soccer_by_coordinates():
@@ -150,4 +181,4 @@ if __name__ == "__main__":
     one_thread()
     warnings.simplefilter("ignore")
     timed(ridge(), drmg.KL(0.1), steps=500)
-    run_parts(ponds, soccer, foraging, spread, cartpole, noise)
+    run_parts(ponds, from_a_log, soccer, foraging, spread, cartpole, noise)

@@ -24,11 +24,11 @@ def difference(one, other):
 
 
 def counts():
-    heading("Congestion: 3 actions, 10 states, H = 10, TV 0.1", "Measured", "Target")
+    heading("Congestion: 3 actions, 10 states, H = 10, TV 0.1", "Measured")
     for agents in (50, 20):
         game = drmg.load_game("congestion", agents=agents)
         gap = drmg.evaluate(game, drmg.Policy.uniform(game.layout), BALL).gap
-        line(f"{agents} agents: the uniform policy's gap, % of the range", share(game, gap), "well above 5")
+        line(f"{agents} agents: the uniform policy's gap, % of the range", share(game, gap))
 
     def from_nothing(notion):
         game = drmg.load_game("congestion", agents=50)
@@ -37,20 +37,16 @@ def counts():
     game = drmg.load_game("congestion", agents=20)
     for notion in ("cce", "ce"):
         name = notion.upper()
-        line(
-            f"50 agents, {name}: seconds to build, solve and evaluate",
-            *fastest(lambda n=notion: from_nothing(n)),
-            "< 1",
-        )
+        line(f"50 agents, {name}: seconds to build, solve and evaluate", *fastest(lambda n=notion: from_nothing(n)))
         unlearned = drmg.learn(game, BALL, episodes=1, equilibrium=notion).certificate.gap
         began = time.perf_counter()
         run = drmg.learn(game, BALL, target_gap=0.05 * Problem.of_game(game).return_range, equilibrium=notion)
-        line(f"20 agents, {name}: seconds to learn", time.perf_counter() - began, "< 60")
-        line(f"20 agents, {name}: episodes", run.episodes, "")
-        line(f"20 agents, {name}: certificate after one episode, % of the range", share(game, unlearned), "")
-        line(f"20 agents, {name}: final certificate, % of the range", share(game, run.certificate.gap), "≤ 5")
+        line(f"20 agents, {name}: seconds to learn", time.perf_counter() - began)
+        line(f"20 agents, {name}: episodes", run.episodes)
+        line(f"20 agents, {name}: certificate after one episode, % of the range", share(game, unlearned))
+        line(f"20 agents, {name}: final certificate, % of the range", share(game, run.certificate.gap))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    line("Peak memory of the whole process, MB", peak / 1e6, "< 1,000")
+    line("Peak memory of the whole process, MB", peak / 1e6)
 
 
 def share(game, gap):
@@ -58,7 +54,7 @@ def share(game, gap):
 
 
 def agreement():
-    heading("Values and gains, under 5 balls, CCE and CE", "Largest difference", "Target")
+    heading("Values and gains, under 5 balls, CCE and CE", "Largest difference")
     settings = list(itertools.product([ball(0.1) for ball in BALLS.values()], ("cce", "ce")))
     worst = 0.0
     for name, agents, (ball, notion) in itertools.product(("congestion", "channel"), range(2, 6), settings):
@@ -66,7 +62,7 @@ def agreement():
         for policy in (drmg.solve(game, ball, notion).policy, drmg.Policy.uniform(game.layout)):
             written = drmg.evaluate(game.by_joint_action(), policy.by_joint_action(), ball, notion)
             worst = max(worst, difference(drmg.evaluate(game, policy, ball, notion), written))
-    line("By counts against by joint action, 2 to 5 agents", worst, "1e-8")
+    line("By counts against by joint action, 2 to 5 agents", worst)
     worst = 0.0
     for seed, (ball, notion) in enumerate(settings):
         rng = np.random.default_rng(seed)
@@ -76,7 +72,7 @@ def agreement():
         table = drmg.MarkovGame.from_arrays(factors.reshape(10, 3, 3, 10), rewards, horizon=5)
         joint = rng.dirichlet(np.ones(9), (5, 10)).reshape(5, 10, 3, 3)
         worst = max(worst, difference(*(drmg.evaluate(each, joint, ball, notion) for each in (game, table))))
-    line("One-hot features against the tabular game", worst, "1e-8")
+    line("One-hot features against the tabular game", worst)
 
 
 def validity():
@@ -111,7 +107,7 @@ def linear():
                 gaps[place] += drmg.evaluate(game, run.policy, BALL).gap / games
         found.append([crossing(budgets, gaps, level) for level in levels])
         line(states, uniform, *found[-1], seconds)
-    line("Largest ÷ smallest (target: 2)", "", *(np.max(found, axis=0) / np.min(found, axis=0)), "")
+    line("Largest ÷ smallest", "", *(np.max(found, axis=0) / np.min(found, axis=0)), "")
 
 
 def crossing(budgets, gaps, level):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from common import fastest, heading, line, one_thread, run_parts
 
@@ -27,6 +28,27 @@ SHAPES = {
     "4 agents, 3 actions": {"states": 200, "agents": 4},
     "6 agents, 2 actions": {"states": 200, "agents": 6, "actions": 2},
 }
+ROOT = Path(__file__).parents[1]
+ACTING = "import drmg; policy = drmg.load('policy.drmg'); policy.act(0, policy.layout.states[0])"
+MEGABYTES = "import psutil; print(psutil.Process().memory_info().rss / 1e6)"
+JOBS = (
+    "solve(game, ball)",
+    "evaluate(game, policy, ball)",
+    "solve(endless, ball)",
+    "learn(game, ball, episodes=20_000)",
+)
+ON_ONE_CORE = """
+import math, time
+from drmg import TV, evaluate, learn, load_game, solve
+game, ball = load_game("random", states=30_000, horizon=10), TV(0.1)
+endless = load_game("random", states=30_000, actions=[4], horizon=math.inf, discount=0.95)
+policy = solve(game, ball).policy
+{job}
+began = time.process_time(), time.perf_counter()
+while time.perf_counter() < began[1] + 2:
+    {job}
+print((time.process_time() - began[0]) / (time.perf_counter() - began[1]))
+"""
 
 
 def shapes():
@@ -99,14 +121,30 @@ def start_up():
         def command(text):
             start = time.perf_counter()
             settings = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-m", *text.split()], env=settings, capture_output=True, check=True)
+            subprocess.run(
+                [sys.executable, "-m", *text.split()], env=settings, cwd=ROOT, capture_output=True, check=True
+            )
             return time.perf_counter() - start
 
-        first = "drmg learn intersection --tv 0.1"
+        first = "drmg calibrate examples.carts:model examples/carts.csv"
         line("`drmg --help`", min(command("drmg --help") for _ in range(5)))
         line(f"`{first}`, first use", command(first))
         line(f"`{first}`, afterwards", min(command(first) for _ in range(3)))
+        drmg.save(drmg.solve(drmg.load_game("grid"), drmg.TV(0.1)).policy, Path(cache, "policy.drmg"))
+        for title, code in (("Importing NumPy", "import numpy"), ("Loading a policy and acting", ACTING)):
+            start = time.perf_counter()
+            printed = subprocess.check_output([sys.executable, "-c", f"{code}; {MEGABYTES}"], cwd=cache)
+            line(f"{title} ({float(printed):.0f} MB)", time.perf_counter() - start)
+
+
+def threads():
+    """A process that keeps to one core uses no more seconds of CPU than pass."""
+    heading("30,000 states, `DRMG_THREADS=1`", "CPU time ÷ time")
+    settings = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    for job in JOBS:
+        command = [sys.executable, "-c", ON_ONE_CORE.format(job=job)]
+        line(f"`{job}`", float(subprocess.check_output(command, env=settings | {"DRMG_THREADS": "1"})))
 
 
 if __name__ == "__main__":
-    run_parts(shapes, cores, largest, start_up)
+    run_parts(shapes, cores, largest, start_up, threads)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -59,6 +60,26 @@ def sweeps():
     line("Storm, intervals", storm * unit, storm / floor, 1)
     for ball, seconds in zip(balls, times, strict=True):
         line(f"`solve`, {ball!r}", seconds * unit, seconds / floor, storm / seconds)
+
+
+def mdps():
+    """QuantEcon has no ball, so it always solves the ordinary problem."""
+    heading("States × actions × successors, H", "QuantEcon, ns a state and step", "Radius 0, × its time", "TV(0.1)")
+    shapes = [(100, 4, 3, 100), (1000, 2, 2, 100), (10_000, 2, 2, 50), (10_000, 4, 3, 50), (100_000, 3, 3, 20)]
+    shapes += [(10_000, 10, 10, 20), (2000, 50, 5, 20), (300, 20, 100, 20), (30, 3, 3, 10)]
+    for states, actions, successors, horizon in shapes:
+        game = drmg.load_game("random", states=states, actions=[actions], successors=successors, horizon=horizon)
+        moves = game.probability, game.next_state, game.outcome_start.astype(np.int32)
+        matrix = sparse.csr_matrix(moves, (states * actions, states))
+        rewards = np.add.reduceat(game.probability * game.reward[:, 0], game.outcome_start[:-1])
+        with warnings.catch_warnings(action="ignore"):  # that it has no discount
+            peer = quantecon.markov.DiscreteDP(rewards, matrix, 1.0, *np.divmod(np.arange(states * actions), actions))
+        induction = partial(quantecon.markov.backward_induction, peer, horizon)
+        assert np.allclose(induction()[0][0], drmg.solve(game, drmg.TV(0)).state_values[0, :, 0])
+        ours = (partial(drmg.solve, game, drmg.TV(radius)) for radius in (0, 0.1))
+        theirs, plain, robust = fastest(induction, *ours, repeats=15)
+        shape = f"{states:,} × {actions} × {successors}, {horizon}"
+        line(shape, 1e9 * theirs / states / horizon, plain / theirs, robust / theirs)
 
 
 class NumpyTV(drmg.Ball):
@@ -275,4 +296,4 @@ def learning():
 
 if __name__ == "__main__":
     one_thread()
-    run_parts(sweeps, own_balls, stages, awkward_stages, other_jobs, learning)
+    run_parts(mdps, sweeps, own_balls, stages, awkward_stages, other_jobs, learning)

@@ -21,7 +21,6 @@ from drmg.experiments.catalogue import REPRODUCTIONS
 from drmg.model.environment import Observation
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
-FINDINGS = ("cooperative", "general-sum", "support-shift", "joint-actions", "scaling")
 # Two algorithms on the reference family: 2 balls × 2 radii × 25 seeds each.
 STUDY = """
 games = "random:terminal=true"
@@ -53,9 +52,9 @@ def cores(folder):
     study = folder / "study.toml"
     study.write_text(STUDY.format(seeds=25))
     one, two = (seconds(count, "sweep", study, "--out", folder / f"on {count}") for count in (1, 2))
-    yield "200 runs on one core", f"{one:.1f} s", ""
-    yield "200 runs on two cores", f"{two:.1f} s, {one / two:.2f}× faster", "at least 1.7×"
-    yield "The same command again", f"{seconds(2, 'sweep', study, '--out', folder / 'on 2'):.1f} s", ""
+    yield "200 runs on one core", f"{one:.1f} s"
+    yield "200 runs on two cores", f"{two:.1f} s, {one / two:.2f}× faster"
+    yield "The same command again", f"{seconds(2, 'sweep', study, '--out', folder / 'on 2'):.1f} s"
 
 
 class Sleepy:
@@ -88,26 +87,22 @@ def live(folder):
         took = time.perf_counter() - began
         alone = alone or took
         measured = f"{took:.1f} s, {alone / took:.1f}× the speed, certificate {run.certificate.gap:.2f}"
-        yield f"1,000 live episodes of 40 ms, {workers or 'no'} workers", measured, ""
+        yield f"1,000 live episodes of 40 ms, {workers or 'no'} workers", measured
 
 
 def reproductions(folder):
     for name in REPRODUCTIONS:
         took = seconds(2, "reproduce", name, "--out", folder / name)
-        yield (
-            f"`drmg reproduce {name}` on two cores",
-            f"{took:.1f} s",
-            "under 60 s" if name in FINDINGS else "under 120 s",
-        )
+        yield (f"`drmg reproduce {name}` on two cores", f"{took:.1f} s")
 
 
 def figures(folder):
-    for name in FINDINGS:
+    for name in REPRODUCTIONS:
         made = drmg.experiments.reproduce(name, folder)
         with Image.open(made.files[0]) as picture:
             smaller = picture.convert("RGB").resize([side * 2 // 3 for side in picture.size], Image.Resampling.LANCZOS)
         smaller.quantize(128, Image.Quantize.FASTOCTREE).save(FIGURES / f"{name}.png", optimize=True)
-        yield from ((name, finding, "") for finding in made.findings)
+        yield from ((name, finding) for finding in made.findings)
 
 
 def main():
@@ -116,7 +111,7 @@ def main():
         folder = Path(name)
         (folder / "compile.toml").write_text(STUDY.format(seeds=1))
         seconds(1, "sweep", folder / "compile.toml", "--out", folder / "compile")
-        print("| What | Measured | Target |\n|---|---|---|")
+        print("| What | Measured |\n|---|---|")
         for part in sys.argv[1:] or parts:
             for cells in (parts | {"figures": figures})[part](folder):
                 print(f"| {' | '.join(cells)} |", flush=True)

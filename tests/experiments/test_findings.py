@@ -93,7 +93,7 @@ def test_mornavis_shortfall_is_sublinear_in_episodes_and_grows_with_the_joint_ac
         for grid in study["grid"]:
             del grid["games"]["vary"]["actions"][-1]
 
-    slopes = reproduce("joint-actions", shrink).numbers["team shortfall"]["f-MORNAVI (published bonus)"]
+    slopes = reproduce("joint-actions", shrink).numbers["team shortfall"]["f-MORNAVI (unscaled bonus)"]
     assert 0.4 < slopes["episodes"] < 0.8
     assert 0.5 < slopes["joint_actions"] < 1.1
 

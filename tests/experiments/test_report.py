@@ -51,8 +51,9 @@ def test_the_page_is_self_contained_and_labels_stay_text(folder, capsys):
     assert page.text.count(HOSTILE) >= 6
     assert any("11 done, 1 failed" in text for text in page.text)
     pictures = [attributes for tag, attributes in page.tags if tag == "img"]
+    finals = ["Final value", "Final shortfall", "Final gap", "Final certificate"]
     curves = ["Value while learning", "Exact gap and certificate", "Regret"]
-    assert [each["alt"] for each in pictures] == ["Final value", "Final gap", "Final certificate", *curves, *curves]
+    assert [each["alt"] for each in pictures] == [*finals, *curves, *curves]
     for each in pictures:
         assert (
             ElementTree.fromstring(base64.b64decode(each["src"].removeprefix("data:image/svg+xml;base64,"))) is not None

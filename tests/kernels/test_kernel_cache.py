@@ -98,3 +98,17 @@ def test_turning_the_jit_off_affects_only_other_libraries(package, tmp_path, mon
     (package / "model" / "callee.py").write_text("import numpy as np" + CALLEE.format("int(np.isclose(1.0, 1.0))"))
     theirs = "; import numba; print(int(numba.njit(plain := lambda: 0) is plain))"
     assert answer_and_hits(package, tmp_path / "cache", PROBE + theirs) == (1, 0, 1)
+
+
+def test_a_cached_kernel_finds_one_that_it_calls_even_if_that_is_compiled_anew(package, tmp_path):
+    cache = tmp_path / "cache"
+    inner = "\n@kernel\ndef apart():\n    return 5\n\n@kernel\ndef other():\n    return 7\n"
+    (package / "model" / "callee.py").write_text(
+        CALLEE.replace("import inline", "import inline, kernel").format("apart()") + inner
+    )
+    assert answer_and_hits(package, cache) == (5, 0)
+    assert answer_and_hits(package, cache) == (5, 1)
+    for file in cache.rglob("*apart*"):
+        file.unlink()
+    # Symbols are numbered in the order of compiling, so this one's changes.
+    assert answer_and_hits(package, cache, "from drmg.model.callee import other; other(); " + PROBE) == (5, 1)

@@ -338,14 +338,14 @@ def test_fixed_rewards_are_checked_against_the_evidence_and_the_last_policy_is_k
     assert alike(stopped.value.run.policy, unproved.policy)
 
 
-def test_later_errors_fade_along_an_episode_and_stop_at_its_end():
+def test_later_errors_fade_along_an_episode_and_stop_at_its_end_or_a_shunned_action():
     from drmg.neural.long_waits import later_errors
     from drmg.training.steps import Steps
 
     episode, step = np.repeat([0, 1], [5, 27]), np.r_[3:8, 0:27]
     errors = np.random.default_rng(0).normal(size=(32, 2))
-    found = later_errors(Steps(episode, step, *[None] * 7), errors, 0.9)
-    for first, stop in ((0, 5), (5, 16), (16, 32)):
+    found = later_errors(Steps(episode, step, *[None] * 7), errors, np.where(np.arange(32) == 20, 0.0, 0.7), 0.9)
+    for first, stop in ((0, 5), (5, 16), (16, 20), (20, 32)):
         for place in range(first, stop):
             expected = sum((0.95 * 0.9) ** (later - place) * errors[later] for later in range(place + 1, stop))
             assert found[place] == pytest.approx(expected)

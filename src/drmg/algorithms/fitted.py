@@ -38,13 +38,13 @@ _ROUNDS = 600
 _STEPS_A_ROUND = (20, 50)
 # The shares of the budget that are played at random, and over which exploration then falls to its least.
 _AT_RANDOM = 0.02
-_EXPLORING = 0.3
+_EXPLORING = 0.15
 # To the end, each agent takes another action than the actor's this often. In a long episode it does so only a few
 # times, or play would never get as far as the policy does.
 _STRAYING = 0.3
 _STRAYS_AN_EPISODE = 10
 _LATEST_STEPS = 1000
-_LEAST_PACE = 0.05
+_LEAST_PACE = 0.1
 # The scale of the inputs is set anew after this many rounds.
 _ROUNDS_A_LOOK = 20
 # By default the evidence takes this share of learning's steps, and best responses this share of its rounds.
@@ -272,8 +272,8 @@ class FittedOffline(_Fitting):
 
 
 def _pace(progress: float) -> float:
-    """The share of the full learning rate, which falls in the second half."""
-    return max(_LEAST_PACE, min(1.0, 2 - 2 * progress))
+    """The share of the full learning rate, which falls in the last fifth."""
+    return max(_LEAST_PACE, min(1.0, 5 - 5 * progress))
 
 
 class _Replay:

@@ -133,6 +133,7 @@ def _section(runs: pd.DataFrame, history: pd.DataFrame, tests: pd.DataFrame) -> 
         yield from _figures(
             runs,
             ("Final value", ["value"], partial(plot_radius, y="value")),
+            ("Final shortfall", ["equilibrium_value"], partial(plot_radius, y="shortfall")),
             ("Final gap", ["gap"], partial(plot_radius, y="gap")),
             ("Final certificate", ["certificate"], partial(plot_radius, y="certificate")),
         )

@@ -10,7 +10,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from drmg.kernels.caching import cache_for
-from drmg.kernels.linking import LinkedOnly, Standalone
+from drmg.kernels.linking import LinkedOnly, Standalone, note_entries
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +24,7 @@ def kernel(function: Function) -> Function:
 
 
 def allocating(function: Function) -> Function:
-    """Compile a function that allocates or calls back into Python, at the price of reference counting."""
+    """Compile a function that calls back into Python, at the price of reference counting. It may call no kernel."""
     return _compile(function, _nrt=True)
 
 
@@ -69,15 +69,16 @@ def _compile(function: Function, pipeline_class: Any = Compiler, **options: Any)
     compiled = CPUDispatcher(function, locals={}, targetoptions=options, pipeline_class=pipeline_class)
     if pipeline_class is not LinkedOnly:
         compiled._cache = cache_for(function)
-    compiled.compile = _with_jit_on(compiled.compile)
+    compiled.compile = _with_jit_on(compiled, inlined=not options.get("nogil"))
     # Left alone, Numba compiles another copy of a callee for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
     return cast(Function, compiled)
 
 
-def _with_jit_on(compile_for: Callable[[object], object]) -> Callable[[object], object]:
+def _with_jit_on(compiled: Any, *, inlined: bool) -> Callable[[object], object]:
     """Numba compiles its own versions of NumPy's functions as a kernel needs them, and only with the JIT on."""
+    compile_for = compiled.compile
 
     def compile_regardless(signature: object) -> object:
         with global_compiler_lock:
@@ -88,7 +89,9 @@ def _with_jit_on(compile_for: Callable[[object], object]) -> Callable[[object], 
             collecting = gc.isenabled()
             gc.disable()
             try:
-                return compile_for(signature)
+                entry = compile_for(signature)
+                note_entries(compiled, inlined=inlined)
+                return entry
             finally:
                 if collecting:
                     gc.enable()

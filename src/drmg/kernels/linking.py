@@ -2,13 +2,23 @@
 
 Numba optimises every function together with all that it calls, and then makes machine code of the whole. A function
 that lies six calls deep is thus compiled seven times, though only the outermost copy ever runs.
+
+Here a function that only kernels call is compiled as a part of each. A kernel that Python can call is compiled alone,
+and other kernels call that machine code.
 """
 
-from typing import Any
+import importlib
+from typing import Any, NamedTuple
 
+import llvmlite.binding
 from numba.core.codegen import JITCodeLibrary
 
 from drmg.kernels.indexing import ForwardIndexing
+
+# Where LLVM passes a call's arguments by pushes, it can lose count of them and spill a vector to a misaligned address,
+# which crashes. Kernels pass dozens of arguments. Pushing them saves only a few bytes of code.
+if llvmlite.binding.get_process_triple().startswith("x86"):
+    llvmlite.binding.set_option("drmg", "-no-x86-call-frame-opt")
 
 
 class _Unloaded:
@@ -24,8 +34,41 @@ class _Unloaded:
         return getattr(self._codegen, name)
 
 
+class Entry(NamedTuple):
+    """A kernel's machine code, by the symbol under which some other kernel calls it."""
+
+    module: str
+    name: str
+    types: tuple[Any, ...]
+    symbol: str
+
+    def __call__(self) -> None:
+        """Numba runs this before it loads the caller from disk. The kernel may have been given a new symbol since."""
+        kernel = getattr(importlib.import_module(self.module), self.name)
+        kernel.compile(self.types)
+        compiled = kernel.overloads[self.types]
+        llvmlite.binding.add_symbol(self.symbol, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))
+
+
+def note_entries(kernel: Any, *, inlined: bool) -> None:
+    """Mark a kernel's libraries, new or from disk, with what their callers need to know."""
+    for types, compiled in kernel.overloads.items():
+        compiled.library.calls = compiled.reload_init
+        if not inlined:
+            compiled.library.entry = Entry(kernel.__module__, kernel.__name__, types, compiled.fndesc.mangled_name)
+
+
 class _Lean(JITCodeLibrary):  # type: ignore[misc]
     """Numba's own library optimises three times over, to remove reference counting that kernels do not have."""
+
+    calls: list[Entry]
+
+    def add_linking_library(self, library: Any) -> None:
+        entry = getattr(library, "entry", None)
+        needed = getattr(library, "calls", None) or [] if entry is None else [entry]
+        self.calls += [each for each in needed if each not in self.calls]
+        if entry is None:
+            super().add_linking_library(library)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -67,6 +110,7 @@ class Standalone(ForwardIndexing):
     def define_pipelines(self) -> list[Any]:
         self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
+        self.state.library.calls = self.state.reload_init
         return super().define_pipelines()
 
 

@@ -29,7 +29,7 @@ _UPDATES = 8
 _BATCH = 256
 _RATE = 2e-3
 # Over a long horizon, this share of an action's advantage is added to its target.
-_WIDENING = 0.7
+_WIDENING = 0.5
 # From a log, an agent takes no action that the logger took this much less often than its favourite there.
 _UNUSUAL = 0.05
 _HABIT_UPDATES = 500
@@ -146,7 +146,9 @@ class Fitter:
             now = self._stages(sample.step, sample.state, sample.mask)
             taken = np.arange(len(targets)), slice(None), sample.choice
             targets += _WIDENING * (now.q_values[taken] - self._values(now))
-            later = later_errors(sample, targets - now.means[taken], self._discount)
+            later = later_errors(
+                sample, targets - now.means[taken], now.acting[taken[0], sample.choice], self._discount
+            )
         self._descend(sample, targets, later, stages)
 
     @torch.no_grad()

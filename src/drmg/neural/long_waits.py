@@ -56,17 +56,19 @@ def drawn_for_replay(
     return steps.where(drawn)
 
 
-def later_errors(sample: Steps, errors: Floats, discount: float) -> Floats:
+def later_errors(sample: Steps, errors: Floats, chances: Floats, discount: float) -> Floats:
     """(steps, agents): the fading sum of the critic's errors at the steps that follow each in its stretch.
 
     Added to a target, it carries news back many steps in one round, as in Q(λ). Its mean is 0 once the critic is right.
+    `chances` are the actor's for the joint actions taken. What follows one that it would shun says little of its play.
     """
     episode, step = (part.reshape(-1, _STRETCH) for part in (sample.episode, sample.step))
     goes_on = (np.diff(episode) == 0) & (np.diff(step) == 1)
+    weights = _TRACE * discount * goes_on * np.minimum(2 * chances, 1).reshape(step.shape)[:, 1:]
     errors = errors.reshape(*step.shape, -1)
     later = np.zeros_like(errors)
     for place in reversed(range(_STRETCH - 1)):
-        later[:, place] = _TRACE * discount * goes_on[:, place, None] * (errors[:, place + 1] + later[:, place + 1])
+        later[:, place] = weights[:, place, None] * (errors[:, place + 1] + later[:, place + 1])
     return later.reshape(len(sample.step), -1)
 
 

@@ -117,7 +117,7 @@ def backward_pass(
                 scratch.nothing,
             )
 
-            _decide_states(stages, decision, plan, scratch.payoffs, scratch.stage, step, states[begin:end])
+            decide_states(stages, decision, plan, scratch.payoffs, scratch.stage, step, states[begin:end])
             begin = end
         if len(states) == plan.values.shape[1]:
             find_extremes(stages.layers, stages.present, plan.values, plan.extremes, step)
@@ -125,14 +125,6 @@ def backward_pass(
 
 @kernel
 def decide_states(
-    stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
-) -> None:
-    """For Python. Were it the same function that the pass calls, it would be compiled alone even if never used."""
-    _decide_states(stages, decision, plan, payoffs, work, step, states)
-
-
-@inline
-def _decide_states(
     stages: Stages, decision: Decision, plan: Plan, payoffs: Floats, work: StageScratch, step: int, states: Ints
 ) -> None:
     """Write some states' play and values, from `payoffs` (tracks, seats, their rows in turn)."""
