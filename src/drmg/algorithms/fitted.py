@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _USUAL_STEPS = 50_000
 # A run has this many rounds of fitting, unless a round would then have too few or too many new steps.
 _ROUNDS = 600
-_STEPS_A_ROUND = (20, 50)
+_STEPS_A_ROUND = (20, 80)
 # The shares of the budget that are played at random, and over which exploration then falls to its least.
 _AT_RANDOM = 0.02
 _EXPLORING = 0.15
