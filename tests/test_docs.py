@@ -1,6 +1,9 @@
 """Each page's Python examples run in order, in one namespace."""
 
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +22,9 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page.name == "README.md":  # it is read in a clone
+        shutil.copytree(ROOT / "examples", tmp_path / "examples")
+        monkeypatch.syspath_prepend(tmp_path)
     if page.name == "continuous.md":
         pytest.importorskip("torch")
     namespace = {"__name__": "example"}
@@ -55,3 +61,10 @@ def test_every_public_name_loads_and_is_in_the_reference():
     for name in drmg.__all__:
         assert getattr(drmg, name).__doc__, name
         assert f"`{name}" in reference or f"`drmg.{name}`" in reference, name
+
+
+def test_the_readme_quotes_what_its_first_command_prints():
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    arguments = re.search(r"bin/drmg (.*)", text)[1].split()
+    printed = subprocess.run([sys.executable, "-m", "drmg", *arguments], cwd=ROOT, capture_output=True, check=True)
+    assert " ".join(re.findall(r"^> (.*)", text, re.MULTILINE)) in " ".join(printed.stdout.decode().split())
