@@ -86,15 +86,14 @@ class LiveGymnasium:
         if not self._numbered:
             return self._stepped(result)
         try:
-            seen = self._read[result[:4]]
-            return self._stepped(result) if "action_mask" in result[4] else seen
-        except KeyError:
-            seen = self._stepped(result)
-            if len(self._read) < _MOST_RESULTS and seen.legal is None:
-                self._read[result[:4]] = seen
-            return seen
-        except (TypeError, IndexError):  # its rewards are a list, or it is no result at all
+            known = None if "action_mask" in result[4] else self._read.get(result[:4])
+        except (TypeError, LookupError):  # its rewards are a list, or it is no result at all
             return self._stepped(result)
+        if known is None:
+            known = self._stepped(result)
+            if len(self._read) < _MOST_RESULTS and known.legal is None:
+                self._read[result[:4]] = known
+        return Observation(known[0], list(known[1]), known[2], known[3], known[4])
 
     def _started(self, result: Any) -> Observation:
         observation, info = after_reset(result)
@@ -105,7 +104,7 @@ class LiveGymnasium:
         observation, reward, terminated, truncated, info = after_step(result)
         state = self.key(observation)
         shared = isinstance(reward, float | int) or (not isinstance(reward, list | tuple) and np.ndim(reward) == 0)
-        paid = (plain_reward(reward),) * len(self.agents) if shared else tuple(map(plain_reward, reward))
+        paid = [plain_reward(reward)] * len(self.agents) if shared else list(map(plain_reward, reward))
         terminated = _for_all("terminated", terminated)
         truncated = _for_all("truncated", truncated)
         if self._only_out_of_time(state, terminated):

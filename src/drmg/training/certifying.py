@@ -126,4 +126,6 @@ def _played(game: Simulator | Environment, policy: Any, episodes: int, seed: int
     frame = play_live(game, policy, episodes, seed, usual_length(game.horizon, getattr(game, "discount", 1.0)), menus)
     if all(list(map(tuple, menu)) == list(map(tuple, game.actions)) for menu in menus.values()):
         return frame, game.actions
+    # Where an episode ended, nobody saw which actions are legal, so any may be.
+    menus = dict.fromkeys(frame["next_state"][~frame["terminated"]], game.actions) | menus
     return frame, [{state: menu[agent] for state, menu in menus.items()} for agent in range(len(game.agents))]
