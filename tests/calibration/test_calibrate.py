@@ -266,3 +266,59 @@ def test_refusals():
     ):
         with pytest.raises(drmg.DrmgError, match=message):
             drmg.calibrate(*arguments)
+
+
+def mills(wear):
+    """Each mill's state is its wear. Only running hard can add to it."""
+
+    def outcomes(state, joint):
+        own = [
+            [(1 - wear * (how == "hard"), worn), (wear * (how == "hard"), min(worn + 1, 3))]
+            for worn, how in zip(state, joint, strict=True)
+        ]
+        paid = [(1.3 if how == "hard" else 1.0) * (3 - worn) for worn, how in zip(state, joint, strict=True)]
+        return [(p * q, (first, second), paid) for p, first in own[0] for q, second in own[1]]
+
+    actions = {"press": ["hard", "gentle"], "kiln": ["hard", "gentle"]}
+    return drmg.MarkovGame.from_function(outcomes, initial=(0, 1), actions=actions, horizon=5)
+
+
+def test_an_export_whose_agents_sort_differently_from_the_models_is_not_misread():
+    model = mills(0.3)
+    played = drmg.play(model, episodes=60)
+    lines = [
+        (
+            line.episode,
+            line.step,
+            name,
+            line.state[part],
+            getattr(line, f"action_{name}"),
+            getattr(line, f"reward_{name}"),
+        )
+        for line in played.itertuples()
+        for part, name in enumerate(model.agents)
+    ]
+    export = pd.DataFrame(lines, columns=["episode", "step", "unit", "state", "action", "reward"])
+    with pytest.raises(drmg.DrmgError, match=r"order press, kiln.*agent_order"):
+        drmg.calibrate(model, drmg.read_log(export, episode="episode", agent="unit"))
+    log = drmg.read_log(export, episode="episode", agent="unit", agent_order=model.agents)
+    for column in ("state", "action_press", "reward_kiln"):
+        assert log[column].tolist() == played[column].tolist()
+    assert drmg.calibrate(model, log).radius < 0.05
+    with pytest.raises(drmg.DrmgError, match="each of the log's agents once: kiln, press"):
+        drmg.read_log(export, episode="episode", agent="unit", agent_order=["press", "oven"])
+
+
+def test_an_error_in_the_logged_action_need_not_be_in_one_never_taken():
+    def machine(hard):
+        def outcomes(worn, joint):
+            wear, pay = (hard, 1.2) if joint == ("hard",) else (0.08, 1.0)
+            return [(1 - wear, worn, pay * (4 - worn)), (wear, min(worn + 1, 4), pay * (4 - worn))]
+
+        return drmg.MarkovGame.from_function(outcomes, initial=0, actions=[["hard", "gentle"]], horizon=8)
+
+    model, real = machine(0.1), machine(0.6)
+    hard = drmg.Policy.from_joint(model.layout, np.tile([1.0, 0.0], (5, 1)))
+    advice = drmg.recommend(model, drmg.play(real, hard, episodes=100), present=hard)
+    truth = drmg.evaluate(real, advice.candidate, ORDINARY).values[0]
+    assert advice.decision.candidate.low[0] <= truth <= advice.decision.candidate.high[0] + 0.2

@@ -115,7 +115,7 @@ def test_out_never_overwrites_and_resume_goes_on(command):
     line = f"learn {SMALL} --tv 0.1 --seed 3 --out run"
     assert "from the beginning" in command(f"{line} --episodes 100 --resume").err
     before = {path.name: path.read_bytes() for path in Path("run").iterdir()}
-    assert set(before) == {"run.drmg", "policy.csv", "history.csv", "learning.png", "summary.json"}
+    assert set(before) == {"run.drmg", "policy.csv", "policy.drmg", "history.csv", "learning.png", "summary.json"}
     refused = command(f"{line} --episodes 300", 1)
     assert "--resume" in refused.err
     assert "of at most" not in refused.err

@@ -13,7 +13,7 @@ from corridor import Corridor
 import drmg
 
 LINE = "learn corridor:noisy_corridor --tv 0.1 --resume --out"
-RESULTS = ("summary.json", "policy.csv", "history.csv", "learning.png", "log.csv")
+RESULTS = ("summary.json", "policy.csv", "policy.drmg", "history.csv", "learning.png", "log.csv")
 
 
 @pytest.fixture

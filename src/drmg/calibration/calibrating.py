@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,9 @@ from drmg.io.columns import naming_source
 from drmg.io.log_table import Log, log_from_table
 from drmg.kernels.arrays import Floats, floats
 from drmg.model.environment import usual_length
-from drmg.model.errors import real_number
+from drmg.model.errors import Argument, DrmgError, real_number
 from drmg.model.game import MarkovGame
-from drmg.model.labels import agent_order
+from drmg.model.labels import agent_order, value_written_as
 from drmg.model.policy import Policy
 from drmg.model.simulator import Simulator
 from drmg.uncertainty.ball import Ball
@@ -29,6 +30,8 @@ from drmg.uncertainty.tv import TV
 
 # The posterior draws behind an estimated distance. A long log's are averaged over so many rows that fewer do.
 _DRAWS = 100
+# Fewer impossible steps than this say nothing of how the states are written.
+_FEWEST_SWAPPED = 5
 _FEWEST_DRAWS = 20
 _MOST_DRAWN_ENTRIES = 2_000_000
 # Even a row that is drawn as exact lies about this far off.
@@ -55,7 +58,8 @@ class Calibration:
         # With no horizon, long play counts as the usual episodes that it would fill.
         self.episodes = max(log.episodes, len(log.step) // usual_length(log.horizon, model.game.discount))
         self.logged_agents = log.agents
-        log = log.of_agents(agent_order(model.game.agents, log.agents))
+        order = agent_order(model.game.agents, log.agents)
+        log = log.of_agents(order)
         self.logged_rewards = np.array([log.rewards.min(axis=0), log.rewards.max(axis=0)])
         self._distance = distance_of(ball)
         self.distance = self._distance.ball.__name__
@@ -63,6 +67,7 @@ class Calibration:
         fair = fair_steps(log, shared=model.game.layout.layers == 1)
         steps = Steps.of_log(fair)
         placed = placed_in(model.game, steps)
+        _refuse_swapped_states(model.game, steps, placed, order)
         _refuse_foreign(fair, placed)
         self._starts = placed.position[log.state[(log.step == 0) & (not log.stream)]]
         self.correction = Correction(model, placed)
@@ -181,6 +186,31 @@ def calibrate(
             frame, layout.horizon, shared=layout.layers == 1, listed=(layout.states, *layout.actions)
         )
         return Calibration(model, steps, ball, confidence)
+
+
+def _refuse_swapped_states(model: MarkovGame, steps: Steps, placed: Placed, order: list[int]) -> None:
+    """Agents are matched by name, but the parts of a state have none. Swapped, they may still be the model's states."""
+    if order == sorted(order):
+        return
+
+    def swapped(state: Any) -> Any:
+        state = value_written_as(state) if isinstance(state, str) else state
+        return tuple(state[part] for part in order) if isinstance(state, tuple) and len(state) == len(order) else state
+
+    other = placed_in(model, steps._replace(states=list(map(swapped, steps.states))))
+    impossible, otherwise = _impossible_steps(placed), _impossible_steps(other)
+    if impossible >= 2 * otherwise + _FEWEST_SWAPPED:
+        raise DrmgError(
+            f"the log's states seem to list the agents in another order than the model's: {impossible:,} of its steps "
+            f"are impossible in the model, and {otherwise:,} with each state's parts in the order "
+            f"{', '.join(model.agents)}. When the export is read, give that order as ",
+            Argument("agent_order"),
+        )
+
+
+def _impossible_steps(placed: Placed) -> int:
+    real, modelled = (each.row * len(placed.layout.states) + each.next_state for each in (placed.real, placed.modelled))
+    return int(np.count_nonzero(~np.isin(real, modelled)))
 
 
 def _refuse_foreign(log: Log, placed: Placed) -> None:

@@ -14,7 +14,7 @@ from drmg.calibration.row_errors import RowErrors, Seen
 from drmg.calibration.surprises import surprises_seen, with_the_unseen
 from drmg.calibration.tilting import Design, Tilt
 from drmg.certificate.same_game import unfairness
-from drmg.kernels.arrays import Floats, Ints, floats, ints, starts_of
+from drmg.kernels.arrays import Flags, Floats, Ints, floats, ints, starts_of
 from drmg.model.game import MarkovGame
 from drmg.model.moved_mass import Transitions
 
@@ -140,15 +140,24 @@ class Correction:
         return self._game(self.probability, self.reward_error, initial)
 
     def plausible_game(self, initial: Floats, rng: np.random.Generator) -> MarkovGame:
-        return self._game(self.plausible(rng), self._paying.drawn(rng), initial)
+        """Whether the tilt reaches an action that was never taken is only assumed, so half of these games doubt it."""
+        reach = float(np.clip(rng.uniform(-1, 3), 0, 1))
+        return self._game(self.plausible(rng, reach=reach), self._paying.drawn(rng), initial)
 
     def plausible(
-        self, rng: np.random.Generator, kept: Ints | slice = slice(None), *, as_tilted: bool = False
+        self, rng: np.random.Generator, kept: Ints | slice = slice(None), *, as_tilted: bool = False, reach: float = 1.0
     ) -> Floats:
-        """A posterior draw of the entries' probabilities, or of those `kept`, with the tilts drawn or `as_tilted`."""
+        """A posterior draw of the entries' probabilities, or of those `kept`, with the tilts drawn or `as_tilted`.
+
+        Rows with an action that was never taken get only the share `reach` of the tilt.
+        """
         entries = self.entries
         row = entries.row[kept]
         inside, predicted = (entries.inside, self._predicted) if as_tilted else self._drawn_tilts(rng)
+        if reach < 1 and self._untried.any():
+            share = np.where(self._untried[entries.row], reach, 1.0)
+            inside = inside**share * entries.modelled ** (1 - share)
+            inside /= np.maximum(np.bincount(entries.row, inside), 1e-300)[entries.row]
         kind = self.errors.drawn(self._line, rng)
         spill = (self.errors.means[kind, 1] + self.errors.means[kind, 2] * predicted)[row]
         prior = self.errors.strength[kind[row]] * ((1 - spill) * inside[kept] + spill * entries.outside[kept])
@@ -166,6 +175,14 @@ class Correction:
             drawn /= cells.total(drawn)[cells.row]
         inside[: len(drawn)] = drawn
         return inside, self._spill_tilt.design.tilted(self._spill_tilt.drawn(rng))[1::2]
+
+    @cached_property
+    def _untried(self) -> Flags:
+        """(rows,): those in which some agent takes an action that it never took in any state."""
+        rows = np.arange(self.layout.row_count)
+        nodes = self.layout.node_of_row(rows)
+        actions = self.layout.action_positions(nodes, rows - self.layout.row_start[nodes])
+        return np.asarray(np.any([np.bincount(own, self.visits)[own] == 0 for own in actions.T], axis=0))
 
     @cached_property
     def _misfit(self) -> Floats:

@@ -104,9 +104,7 @@ def findings(correction: Correction, corrected: MarkovGame, support_keeping_ball
         _other_starts(correction, corrected),
     ]
     if correction.tilt.weights.any():
-        found.append(
-            "The model errs in a like way in the situations logged, so the correction carries over to the others."
-        )
+        found.append("The model errs in a like way in the situations logged, and is assumed to do so in the others.")
     if model_caveat := correction.model.game.caveat:
         noise = "Its distance includes that noise, and it may lack rare outcomes. More draws would lessen both."
         found.append(f"The model is {model_caveat}. {noise}")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from drmg.certificate.assumptions import TABLE_ROUNDING
 from drmg.certificate.intervals import Estimate
 from drmg.certificate.issuing import certificate_for, declared_conditions
 from drmg.certificate.logged import Logged, Question, examine
@@ -135,7 +134,7 @@ def _without_rows(log: Log, policy: Policy, question: Question, standing: int, s
         asked, later = _first_steps(problem, asked)
         log, first = log.cut_at(asked.horizon), replace(problem, horizon=asked.horizon)
     if facts.fixed_rewards and not facts.noisy_rewards:
-        check_fixed_rewards(log, TABLE_ROUNDING * np.abs(problem.reward_range).max(axis=0))
+        check_fixed_rewards(log, problem.reward_range, by_step=True)
     bounds = _episode_bounds(log, first, asked, seed)
     # A network speaks everywhere, and a log does not say which actions it had to choose from.
     trusted = isinstance(policy, NetworkPolicy) and (standing == FRESH_PLAY or policy.masked)

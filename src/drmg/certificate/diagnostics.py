@@ -13,6 +13,7 @@ from drmg.certificate.empirical_game import Bounds, EmpiricalGame
 from drmg.equilibria.stage import MAXIMIN
 from drmg.kernels.arrays import floats, ints, runs
 from drmg.model.errors import Argument, Message
+from drmg.model.moved_mass import Transitions
 from drmg.model.policy import Entries, TabularPolicy
 
 # A doubt is named if it alone accounts for this share of the gap.
@@ -147,9 +148,7 @@ def _never_taken(empirical: EmpiricalGame, example: str) -> Message:
         return Message(cause, "Only play that tries every legal action can rule those gains out.")
     return Message(
         cause,
-        "If it is legal, it must be tried. If it is not, list each state's legal actions with ",
-        Argument("actions"),
-        ".",
+        "If it is legal, it must be tried. If it is not, list each state's legal actions with actions=, in Python.",
     )
 
 
@@ -198,15 +197,15 @@ def _doubts(empirical: EmpiricalGame) -> dict[str, Message]:
     row, position = empirical.counts.outcomes(layout.row_count)
     rows = empirical.counts.tally.rows
     known = empirical.visits[row] >= _WELL_KNOWN
-    if empirical.problem.rewards is None and not facts.fixed_rewards and not facts.noisy_rewards:
-        alike = np.array_equal(rows.reward[position], rows.reward[rows.start[row]])
-        if alike and len(row):
-            doubts["rewards"] = Message(
-                "An outcome not yet seen, or one that only the worst case makes, could pay anything in the reward "
-                "range. If rewards depend on the state and the actions alone, as they have so far, declare ",
-                Argument("fixed_rewards", True),
-                ".",
-            )
+    undeclared = empirical.problem.rewards is None and not (facts.fixed_rewards or facts.noisy_rewards)
+    counted = Transitions(row, rows.next_state[position], rows.reward[position])
+    if undeclared and len(row) and _pay_alike(empirical, counted):
+        doubts["rewards"] = Message(
+            "An outcome not yet seen, or one that only the worst case makes, could pay anything in the reward "
+            "range. If rewards depend on the state and the actions alone, as they have so far, declare ",
+            Argument("fixed_rewards", True),
+            ".",
+        )
     if shifts and "rewards" not in doubts and empirical.told_moved_rewards is None and not facts.fixed_rewards:
         doubts["moved"] = Message(
             "The ball can move mass to transitions that never happen, and play cannot show what those would pay. If "
@@ -223,6 +222,14 @@ def _doubts(empirical: EmpiricalGame) -> dict[str, Message]:
             ". It must come from what you know of the system: the outcomes seen say nothing of rarer ones.",
         )
     return doubts
+
+
+def _pay_alike(empirical: EmpiricalGame, counted: Transitions) -> bool:
+    """Whether each row has always paid the same, in the steps left uncounted too."""
+    seen = counted if empirical.uncounted is None else counted.joined(empirical.uncounted.steps)
+    usual = np.zeros((empirical.layout.row_count, seen.reward.shape[1]))
+    usual[seen.row] = seen.reward
+    return np.array_equal(usual[seen.row], seen.reward)
 
 
 def _gap_without(empirical: EmpiricalGame, policy: TabularPolicy, lifted: set[str]) -> float:

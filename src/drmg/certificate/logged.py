@@ -11,6 +11,7 @@ from drmg.certificate.assumptions import FAIR_LOG, check_assumptions
 from drmg.certificate.counts import Counts, start_frequencies
 from drmg.certificate.empirical_game import EmpiricalGame, Uncounted
 from drmg.certificate.facts import Facts, shares_counts
+from drmg.certificate.paths import check_fixed_rewards
 from drmg.io.columns import naming_source
 from drmg.io.log_layout import allow_moves, layout_of, listed_labels, menus_of, moves_of, policy_of_moves, rows_in
 from drmg.io.log_table import Log, log_from_table
@@ -120,6 +121,8 @@ def _empirical(log: Log, layout: Layout, row: Ints, question: Question) -> Empir
     starts = count_starts(Counts(1, len(log.agents)), log.state[log.step == 0])
     uncounted = None
     if log.counted is not None:
+        if facts.fixed_rewards and not facts.noisy_rewards:  # the counts cannot see these steps' rewards
+            check_fixed_rewards(log, span, by_step=layout.layers > 1)
         steps = Transitions(row, log.next_state, log.rewards).where(~log.counted)
         uncounted = Uncounted(steps, log.step[~log.counted] == log.horizon - 1)
     empirical = EmpiricalGame(

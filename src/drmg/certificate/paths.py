@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.certificate.assumptions import FALSE_ALARM
+from drmg.certificate.assumptions import FALSE_ALARM, TABLE_ROUNDING
 from drmg.certificate.same_game import unfairness
 from drmg.io.log_table import Log
 from drmg.kernels.arrays import Flags, Floats, Ints, ints
@@ -77,9 +77,10 @@ def radii_along(paths: Paths, log: Log, ball: Ball) -> Floats:
     return np.moveaxis(radii, 2, 0)
 
 
-def check_fixed_rewards(log: Log, rounding: Floats) -> None:
-    """Raises ContradictionError where one step, state and joint action paid different rewards."""
-    examples, kind = _kinds(log, np.arange(len(log.step)), ints(log.step))
+def check_fixed_rewards(log: Log, reward_range: Floats, *, by_step: bool) -> None:
+    """Raises ContradictionError where one state and joint action paid different rewards, `by_step` or at any."""
+    examples, kind = _kinds(log, np.arange(len(log.step)), ints(log.step) * by_step)
+    rounding = TABLE_ROUNDING * np.abs(reward_range).max(axis=0)
     differs = (np.abs(log.rewards - log.rewards[examples[kind]]) > rounding).any(axis=1)
     if differs.any():
         entry = int(differs.argmax())

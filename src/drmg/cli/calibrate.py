@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import drmg
 from drmg.cli import options
 from drmg.cli.describing import certificate_fields, game_fields, game_lines
-from drmg.cli.folder import POLICY, claim, finish
+from drmg.cli.folder import POLICY, SAVED_POLICY, claim, finish
 from drmg.cli.game_flags import GameFlags
 from drmg.cli.groups import with_groups
 from drmg.cli.logs import LogFlags
@@ -40,7 +40,7 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Correct a model by a real log, and recommend a policy. With --out, write a page about it."""
-    claim(out, [_PAGE, POLICY, _ROWS, _CORRECTED])
+    claim(out, [_PAGE, POLICY, SAVED_POLICY, _ROWS, _CORRECTED])
     kind = _DISTANCES[one_of("--distance", distance, _DISTANCES)]
     settings = given(reward_range=range_from(reward_range), confidence=confidence)
     with working():
@@ -63,6 +63,7 @@ def calibrate(
     files = {
         _PAGE: advice.write_page,
         POLICY: lambda path: drmg.write_table(advice.policy.to_table(), path),
+        SAVED_POLICY: lambda path: drmg.save(advice.policy, path),
         _ROWS: lambda path: drmg.write_table(advice.rows, path),
         _CORRECTED: lambda path: drmg.save(fit.game, path),
     }

@@ -13,6 +13,7 @@ from drmg.model.errors import DrmgError
 
 SUMMARY = "summary.json"
 POLICY = "policy.csv"
+SAVED_POLICY = "policy.drmg"
 RUN = "run.drmg"
 
 

@@ -23,6 +23,9 @@ class LogFlags:
     """Each field is a flag."""
 
     column: Annotated[list[str] | None, flag(_COLUMN_HELP, "ROLE=NAME")] = None
+    agent_order: Annotated[
+        str | None, flag("A log's agents in the order of a state's parts, if not sorted.", "A,B")
+    ] = None
     period: Annotated[str | None, flag(_PERIOD_HELP, "LENGTH")] = None
     date_format: Annotated[str | None, flag("How a log writes dates, such as %d/%m/%Y.", "PATTERN")] = None
     timezone: Annotated[str | None, flag("The zone of a log's local times, such as Europe/Berlin.", "ZONE")] = None
@@ -40,6 +43,7 @@ class LogFlags:
         with suppress(TypeError, ValueError):
             period = float(period)
         settings = given(period=period, date_format=self.date_format, timezone=self.timezone, sheet=self.sheet)
+        settings |= given(agent_order=self.agent_order and [name.strip() for name in self.agent_order.split(",")])
         return drmg.read_log(path, **_columns_from(self.column or []), **settings)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import drmg
 from drmg.cli import describing
-from drmg.cli.folder import POLICY, RUN, SUMMARY, finish, outdated, put
+from drmg.cli.folder import POLICY, RUN, SAVED_POLICY, SUMMARY, finish, outdated, put
 from drmg.cli.printing import note, number, paragraph
 from drmg.cli.wording import in_flags
 from drmg.io.atomic import before_replacing
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 LOG = "log.csv"
 HISTORY = "history.csv"
 FIGURE = "learning.png"
-FILES = (RUN, LOG, POLICY, HISTORY, FIGURE)
+FILES = (RUN, LOG, POLICY, SAVED_POLICY, HISTORY, FIGURE)
 # The summary is the first to go and the last to come, so where it stands, the rest do too.
-_RESULTS = (SUMMARY, POLICY, HISTORY, FIGURE, LOG)
+_RESULTS = (SUMMARY, POLICY, SAVED_POLICY, HISTORY, FIGURE, LOG)
 
 
 def present(
@@ -121,6 +121,7 @@ def _files(run: Run) -> dict[str, Callable[[Path], None]]:
         note(f"There is no {POLICY}, and the policy is in {RUN}: {error}")
     return {
         RUN: partial(drmg.save, run),
+        SAVED_POLICY: partial(drmg.save, run.policy),
         **{name: partial(drmg.write_table, table) for name, table in tables.items() if table is not None},
         **({FIGURE: lambda path: save_figure(learning_figure(run), path)} if len(run.history) > 1 else {}),
     }

@@ -6,7 +6,7 @@ import drmg
 from drmg.cli import options
 from drmg.cli.balls import BallFlags
 from drmg.cli.describing import game_fields, game_lines, scenario_fields, scenario_lines
-from drmg.cli.folder import POLICY, claim, finish
+from drmg.cli.folder import POLICY, SAVED_POLICY, claim, finish
 from drmg.cli.game_flags import GameFlags
 from drmg.cli.groups import with_groups
 from drmg.cli.options import flag
@@ -28,7 +28,7 @@ def solve(
     as_json: options.Json = False,
 ) -> None:
     """Find a robust equilibrium of a game whose dynamics are known."""
-    claim(out, [POLICY])
+    claim(out, [POLICY, SAVED_POLICY])
     with working():
         ball = ball_flags.open(game_flags)
         game = game_flags.open(source)
@@ -45,5 +45,8 @@ def solve(
             "",
             f"The policy is {'not ' * (not plan.policy.stationary)}stationary, and its gap is {plan.gap:.2g}.",
         ]
-    files = {POLICY: lambda path: drmg.write_table(plan.policy.to_table(), path)}
+    files = {
+        POLICY: lambda path: drmg.write_table(plan.policy.to_table(), path),
+        SAVED_POLICY: lambda path: drmg.save(plan.policy, path),
+    }
     finish(summary, lines, as_json, out, files)

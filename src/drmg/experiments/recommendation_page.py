@@ -287,7 +287,8 @@ def _more_data(evidence: Evidence) -> Iterator[str]:
             [f"{_number(value)} for {_agent(agent)}" for agent, value in zip(proof.agents, proof.values, strict=True)]
         )
         which = "present" if _alike(evidence) else "new"
-        lines.append(f"If the estimates hold, {episodes} episodes of the {which} policy would prove about {floors}.")
+        trial = f"{episodes} episodes of the {which} policy"
+        lines.append(f"If the estimates hold, {trial} would prove about {floors}, for a system that shifts no further.")
     lines.append(
         f"An event that comes less than once in {max(1, fit.steps // 3):,} steps may not have shown in this log."
     )

@@ -72,6 +72,8 @@ def reading(what: str) -> Iterator[None]:
         yield
     except DrmgError as error:
         raise type(error)(f"cannot read {what}: {error}") from None
+    except ImportError:  # the file is not at fault
+        raise
     except OSError as error:
         raise DrmgError(f"cannot read {what}: {error.strerror or error}") from None
     except Exception as error:

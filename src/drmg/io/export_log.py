@@ -1,7 +1,8 @@
 """`read_log`: from another system's export to a log table."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -19,8 +20,9 @@ from drmg.io.tables import keeps_types, read_table
 from drmg.kernels.arrays import Ints
 from drmg.model import limits
 from drmg.model.coded import Coded, distinct
-from drmg.model.errors import DrmgError, Message, tell_user
+from drmg.model.errors import Argument, DrmgError, Message, tell_user
 from drmg.model.frames import agent_columns
+from drmg.model.labels import fold_name
 
 # Columns that speak of a whole log, and are kept if they are true throughout.
 _MARKS = ("stream", "exact_labels")
@@ -37,6 +39,7 @@ def read_log(
     reward: str | Sequence[str] | Mapping[str, str] | None = None,
     next_state: str | Sequence[str] | None = None,
     terminated: str | Literal[False] | None = None,
+    agent_order: Sequence[str] | None = None,
     period: str | float | timedelta | None = None,
     date_format: str | None = None,
     timezone: str | None = None,
@@ -52,6 +55,7 @@ def read_log(
     state, next_state: several columns make a tuple. With no next state, it is the state of the next step.
     action, reward: without `agent`, a column for each agent, as a list or by agent. All may share one reward column.
     terminated: true where the next state ends the episode. False says that no column means this.
+    agent_order: with `agent`, the agents' names in another order than sorted, such as that of your model.
     period: the time from step to step, if not the usual interval: "business day", "15min", 10 or "irregular".
     date_format: for dates as text that could be read in two ways, such as "%d/%m/%Y".
     timezone: for local times under a day apart that cross a change to or from daylight saving.
@@ -94,12 +98,27 @@ def read_log(
         episodes = cut_episodes(columns, roles, steps)
         if roles.terminated is None and terminated is None:
             refuse_unnamed_endings(columns, roles, episodes)
+        if agent_order is not None:
+            order = _order_among(agents, agent_order, roles)
+            agents = agents._replace(labels=[agents.labels[place] for place in order])
+            episodes = replace(episodes, rows=episodes.rows[:, order])
         log, notes = _log_table(columns, roles, agents, episodes, from_text)
     if "source" in frame.attrs:
         log.attrs["source"] = frame.attrs["source"]
     if notes:
         tell_user(Message(f"{log.attrs['source']}: " if log.attrs else "", Message.sentences(notes)))
     return log
+
+
+def _order_among(agents: Coded, wanted: Sequence[str], roles: Roles) -> list[int]:
+    named = Argument.bare("agent_order")
+    if roles.agent is None:
+        raise DrmgError(named, " is for a log with a column that names the agent")
+    found = [fold_name(str(agent)) for agent in agents.labels]
+    given = [fold_name(str(agent)) for agent in wanted] if isinstance(wanted, Iterable) else []
+    if sorted(given) != sorted(found):
+        raise DrmgError(named, f" must list each of the log's agents once: {', '.join(map(str, agents.labels))}")
+    return [found.index(name) for name in given]
 
 
 def _with_text_headers(frame: pd.DataFrame) -> pd.DataFrame:
