@@ -95,7 +95,7 @@ def soccer():
     game, ball = soccer_by_coordinates(), drmg.KL(0.1)
     heading("Steps", "Uniform play's gap", "Median gap", "Each seed's", "Seconds")
     uniform = drmg.evaluate(game, drmg.Policy.uniform(game.layout), ball).gap
-    for steps in (50_000, 150_000):
+    for steps in (50_000, 150_000, 300_000):
         runs, seconds = zip(*(timed(game, ball, seed=seed, steps=steps) for seed in SEEDS), strict=True)
         gaps = [drmg.evaluate(game, run.policy, ball).gap for run in runs]
         line(steps, uniform, np.median(gaps), listed(gaps, ".2f"), np.median(seconds))
