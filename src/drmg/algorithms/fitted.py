@@ -22,6 +22,7 @@ from drmg.model.errors import DrmgError, flag, whole_number
 from drmg.model.moved_mass import ROWS_OWN_REWARD
 from drmg.model.network_policy import NetworkPolicy
 from drmg.model.problem import Problem
+from drmg.model.threads import one_blas_thread
 from drmg.model.vectors import JointActions, drawn_from
 from drmg.training.algorithm import NEVER, Algorithm, Memory, Result, Task
 from drmg.training.batches import Batches
@@ -137,6 +138,7 @@ class Fitted(_Fitting):
     def _progress(self) -> float:
         return min(1.0, max(self._episodes / self.task.budget, self._replay.size / self._most_steps))
 
+    @one_blas_thread()
     def learn(self, source: Batches, most: int) -> None:
         policy = self.policy if self._progress > _AT_RANDOM else None
         exploration = self._exploration() if policy else np.ones(1)
@@ -192,6 +194,7 @@ class Fitted(_Fitting):
         steps = self._replay.steps
         return steps.where(steps.episode >= 0.8 * self._episodes - 1)
 
+    @one_blas_thread()
     def conclude(self, source: Batches) -> None:
         if self._evidence == 0 or self._fitter is None:
             return
@@ -257,6 +260,7 @@ class FittedOffline(_Fitting):
         self._rounds = whole_number("rounds", rounds, 1)
         self.rng = np.random.default_rng([whole_number("seed", seed), 1])
 
+    @one_blas_thread()
     def learn(self, source: Steps, most: int) -> None:
         fitter = self._fitter_for(source)
         fitter.look_at(source)

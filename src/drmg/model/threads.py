@@ -1,8 +1,10 @@
 """How many cores a job may use, and a pool that keeps to that."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from drmg.model.errors import DrmgError
@@ -21,6 +23,20 @@ def thread_count() -> int:
     if chosen and not (chosen.isdecimal() and int(chosen) > 0):
         raise DrmgError(f"DRMG_THREADS must be a positive whole number, not {chosen!r}")
     return int(chosen or usable_cores())
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For many small matrix products. Between them BLAS's other threads would spin, and use a core each."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController  # finding the loaded libraries takes a while
+
+    return ThreadpoolController()
 
 
 def pool_for(entries: int, threads: int = 2) -> Executor:
