@@ -74,16 +74,13 @@ class _Lean(JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
-                _run(self._codegen._function_pass_manager(opt=1), function)
+                passes, builder = self._codegen._function_pass_manager(opt=1)
+                passes.run(function, builder)
 
     def _optimize_final_module(self) -> None:
         # Kernels are written in vectors where those help, so LLVM need not make more versions of each loop.
-        _run(self._codegen._module_pass_manager(opt=2, loop_vectorize=False), self._final_module)
-
-
-def _run(passes: Any, code: Any) -> None:
-    manager, *builder = passes if isinstance(passes, tuple) else (passes,)  # there is no builder before Numba 0.62
-    manager.run(code, *builder)
+        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False)
+        passes.run(self._final_module, builder)
 
 
 class _ForLinking(_Lean):
