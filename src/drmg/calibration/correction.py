@@ -139,9 +139,7 @@ class Correction:
     def game(self, initial: Floats) -> MarkovGame:
         return self._game(self.probability, self.reward_error, initial)
 
-    def plausible_game(self, initial: Floats, rng: np.random.Generator) -> MarkovGame:
-        """Whether the tilt reaches an action that was never taken is only assumed, so half of these games doubt it."""
-        reach = float(np.clip(rng.uniform(-1, 3), 0, 1))
+    def plausible_game(self, initial: Floats, rng: np.random.Generator, reach: float = 1.0) -> MarkovGame:
         return self._game(self.plausible(rng, reach=reach), self._paying.drawn(rng), initial)
 
     def plausible(

@@ -59,7 +59,9 @@ def decide(fit: Calibration, present: TabularPolicy, candidate: TabularPolicy, e
     rng = np.random.default_rng(1)
     work = len(game.probability) * usual_length(game.horizon, game.discount) // game.layout.layers
     for _ in range(np.clip(_MOST_WORK // work, _FEWEST_GAMES, _GAMES)):
-        world = fit.correction.plausible_game(game.initial, rng)
+        # That the tilt reaches an action never taken is only assumed, so half of these games doubt it.
+        reach = float(np.clip(rng.uniform(-1, 3), 0, 1))
+        world = fit.correction.plausible_game(game.initial, rng, reach)
         judged.append(np.array([_values(world, equilibrium, policy, rules) for policy in policies]))
         best.append(rough_solution(world, KL(0), equilibrium).values.sum())
 
