@@ -79,7 +79,10 @@ def incentive_constraints(payoffs, notion, scale=np.ptp):
 def best_welfare(payoffs, notion):
     lines, welfare = incentive_constraints(payoffs, notion), payoffs.sum(axis=0).ravel()
     scale = max(np.abs(welfare).max(), 1e-300)
-    answer = linprog(-welfare / scale, A_ub=lines, b_ub=np.zeros(len(lines)), A_eq=np.ones((1, len(welfare))), b_eq=[1])
+    program = -welfare / scale, lines, np.zeros(len(lines)), np.ones((1, len(welfare))), [1]
+    answer = linprog(*program)
+    if answer.status:  # the HiGHS of older SciPy can fail in its presolve
+        answer = linprog(*program, options={"presolve": False})
     return -answer.fun * scale
 
 

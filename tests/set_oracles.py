@@ -71,7 +71,7 @@ def maximin(case):
 def best_weighted(payoffs, notion, weights):
     lines = incentive_constraints(payoffs, notion)
     total = np.asarray(weights) @ payoffs.reshape(len(payoffs), -1)
-    return -linprog(-total, lines, np.zeros(len(lines)), np.ones((1, len(total))), [1]).fun
+    return -linprog(-total, lines, np.zeros(len(lines)), np.ones((1, len(total))), [1], options={"presolve": False}).fun
 
 
 def best_for_the_worst_off(payoffs, notion):

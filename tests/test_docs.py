@@ -31,6 +31,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for example in examples(page):
         for package in sorted(OPTIONAL.intersection(re.findall(r"^(?:import|from) (\w+)", example, re.MULTILINE))):
             pytest.importorskip(package)
+        if "pettingzoo.classic" in example:
+            pytest.importorskip("pygame")
         exec(compile(example, page.name, "exec"), namespace)
 
 
